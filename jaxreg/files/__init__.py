@@ -1,0 +1,1 @@
+"""Tables in; models and checkpoints in and out."""

@@ -1,0 +1,220 @@
+"""CSV, TSV and whitespace-separated text.
+
+Each piece of the file goes to pandas' C parser, on a few threads. That parser pads short rows and
+knows no line numbers, so a piece with anything irregular is read again, row by row.
+"""
+
+import io
+import os
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from jaxreg.errors import InputError
+from jaxreg.files import lines
+from jaxreg.files.cells import commonest, is_blank, is_number
+from jaxreg.files.delimiter import find_delimiter
+from jaxreg.files.header import HEAD_ROWS, Row, find_heading
+from jaxreg.files.lines import Piece
+from jaxreg.files.source import MAX_LINE_BYTES, Block, File, Options, Source
+from jaxreg.schema import MISSING_NUMBERS, quoted
+
+PIECE_BYTES = 8 << 20
+_THREADS = min(os.cpu_count() or 1, 4)
+_MISSING = {form(text) for text in MISSING_NUMBERS for form in (str, str.upper, str.title)} | {
+    "NaN"
+}
+
+
+class Delimited(Source):
+    """A text file with one row to a line."""
+
+    def __init__(self, file: File, options: Options) -> None:
+        super().__init__(file, options)
+        self.encoding = options.encoding or lines.detect_encoding(file)
+        with lines.open_text(file, self.encoding) as (_, text):
+            start = text.read(lines.HEAD_BYTES) + text.readline(MAX_LINE_BYTES)
+        start = start.removeprefix("\ufeff")
+        for number, line in enumerate(start.split("\n", HEAD_ROWS)[:HEAD_ROWS], 1):
+            if len(line) > MAX_LINE_BYTES:
+                raise lines.line_too_long(file, number)
+        self.delimiter = find_delimiter(start, options, file)
+        rows = list(islice(lines.split_rows(start, self.delimiter, 1, file), HEAD_ROWS))
+        self.check_width(max(len(cells) for _, cells in rows))
+        heading = find_heading(rows, options, file.name)
+        self.start = next((line for line, _ in rows if line >= heading.start), heading.start)
+        self._align(heading.names, [row for row in rows if row[0] >= self.start], start)
+        first = next(self._pieces(lines.HEAD_BYTES), Piece(b"", self.start, 0, 1.0))
+        self.sample = self._row_by_row(first)
+        self.usual_decimal = self._usual_decimal()
+
+    def _align(self, names: list[str], rows: list[Row], text: str) -> None:
+        """Put the names over the data's columns, and settle how many cells a row may have."""
+        body = [cells for _, cells in rows if not all(map(is_blank, cells))]
+        width = Counter(map(len, body)).most_common(1)[0][0] if body else len(names)
+        body = [cells for cells in body if len(cells) == width]
+        if names[0] == "#" and len(names) == width + 1:  # As NumPy's savetxt writes a header.
+            names = names[1:]
+        if len(names) == width - 1 and not all(is_blank(cells[-1]) for cells in body):
+            # R names no index. A number that is not in quotes could be half of a split cell.
+            line = text.split("\n", self.start)[self.start - 1]
+            labels = self.delimiter == " " or line.startswith('"') or not is_number(body[0][0])
+            if labels and len({cells[0] for cells in body}) == len(rows) > 1:
+                names = ["", *names]
+        self.widths = {len(names)}
+        while not names[-1] and len(names) > 1 and self._unused(body, len(names) - 1):
+            names = names[:-1]
+        self.widths |= {max(width, len(names))}
+        self.name_columns(names)
+
+    @staticmethod
+    def _unused(body: list[list[str]], position: int) -> bool:
+        filled = sum(
+            not is_blank(cell) for cells in body for cell in cells[position : position + 1]
+        )
+        return 2 * filled <= len(body)
+
+    def _usual_decimal(self) -> str:
+        """The mark to assume if no cell shows it, or "" where either is likely."""
+        if self.delimiter in ", ":
+            return "." if self.delimiter == "," or not self._has(",") else ""
+        # Outside spreadsheets, a column with a point in every cell is one of fixed precision.
+        return "." if self.delimiter != ";" and not self._has(",") and not self._mixed() else ""
+
+    def _numeric_samples(self) -> Iterator[np.ndarray]:
+        pairs = zip(self.sample.columns, self.surveys, strict=True)
+        return (cells for cells, survey in pairs if survey.kind == "number")
+
+    def _has(self, mark: str) -> bool:
+        return any(mark in "".join(cells) for cells in self._numeric_samples())
+
+    def _mixed(self) -> bool:
+        return any(
+            "." in "".join(cells) and any(map(str.isdecimal, cells))
+            for cells in self._numeric_samples()
+        )
+
+    def blocks(self, numeric: Collection[int], labels: Collection[int]) -> Iterator[Block]:
+        plain = [position for position in numeric if self.surveys[position].plain]
+        decimal = commonest(Counter(self.notations[position].decimal for position in plain))
+        floats = {position for position in plain if self.notations[position].decimal == decimal}
+        texts = {*numeric, *labels} - floats
+        # With no mark known, one that never occurs leaves each 1.234 to be judged row by row.
+        read = partial(self._read, floats=floats, texts=texts, decimal=decimal or "\x01")
+        return _map_ahead(read, self._pieces(max(PIECE_BYTES, 2048 * len(self.names))))
+
+    def verbatim_blocks(self) -> Iterator[Block]:
+        return (self._row_by_row(piece, True) for piece in self._pieces(PIECE_BYTES // 4))
+
+    def _pieces(self, size: int) -> Iterator[Piece]:
+        return lines.pieces(self.file, self.encoding, self.delimiter, size, self.start)
+
+    def _read(self, piece: Piece, floats: set[int], texts: set[int], decimal: str) -> Block:
+        try:
+            frame = pd.read_csv(
+                io.BytesIO(piece.data),
+                sep=r"\s+" if self.delimiter == " " else self.delimiter,
+                decimal=decimal,
+                header=None,
+                skipinitialspace=True,
+                dtype=dict.fromkeys(texts, object),
+                keep_default_na=False,
+                na_values=dict.fromkeys(floats, _MISSING),
+                low_memory=False,
+            )
+        except (ValueError, IndexError, OverflowError):
+            return self._row_by_row(piece)
+        columns = [series.to_numpy() for _, series in frame.items()]
+        if not self._is_regular(piece, columns, floats):
+            return self._row_by_row(piece)
+        for position in floats:
+            columns[position] = columns[position].astype(np.float64, copy=False)
+        return self._block(
+            columns[: len(self.names)], piece.first_line + np.arange(piece.lines), piece
+        )
+
+    def _is_regular(self, piece: Piece, columns: list[np.ndarray], floats: set[int]) -> bool:
+        """Whether the C parser met only full rows, one to a line, with numbers where due."""
+        width = len(self.names)
+        if len(columns) not in self.widths or len(columns[0]) != piece.lines or 0 in piece.data:
+            return False
+        if any(columns[position].dtype.kind not in "iuf" for position in floats):
+            return False
+        if not all(_gaps(column).all() for column in columns[width:]):
+            return False
+        if not _gaps(columns[-1]).any():
+            return True
+        # A gap in the last column may be a short row that was padded, or part of an empty row.
+        if np.logical_and.reduce([_gaps(column) for column in columns]).any():
+            return False
+        if self.delimiter != " " and b'"' not in piece.data:
+            return piece.data.count(self.delimiter.encode()) == piece.lines * (len(columns) - 1)
+        return all(len(cells) in self.widths for _, cells in self._rows(piece))
+
+    def _rows(self, piece: Piece) -> Iterator[Row]:
+        return lines.split_rows(piece.data.decode(), self.delimiter, piece.first_line, self.file)
+
+    def _row_by_row(self, piece: Piece, keep_empty: bool = False) -> Block:
+        width = len(self.names)
+        table: list[str] = []
+        numbers = []
+        for line, cells in self._rows(piece):
+            text = "".join(cells)
+            if not text.strip() or text.startswith("```"):
+                if not (keep_empty and max(len(cells), 1) >= width and not text.strip()):
+                    continue
+                cells = [""] * width
+            elif len(cells) not in self.widths or (cells[width:] and cells[width].strip()):
+                raise self._ragged(line, cells)
+            elif "\n" in text and self._swallows_rows(cells):
+                raise lines.open_quote(self.file, line)
+            table += cells[:width]
+            numbers.append(line)
+        columns = list(np.array(table, object).reshape(-1, width).T)
+        return self._block(columns, np.array(numbers, int), piece)
+
+    def _swallows_rows(self, cells: list[str]) -> bool:
+        """Whether a cell of many lines is really rows that lie between two stray quotes."""
+        marks = len(self.names) - 1
+        return self.delimiter != " " and any(
+            marks
+            and cell.count(self.delimiter) == marks * cell.count("\n")
+            and any(map(is_number, cell.partition("\n")[2].split(self.delimiter)))
+            for cell in cells
+            if "\n" in cell
+        )
+
+    def _block(self, columns: list[np.ndarray], numbers: np.ndarray, piece: Piece) -> Block:
+        return Block(columns, numbers, f"{self.file.name}, line", piece.done)
+
+    def _ragged(self, line: int, cells: list[str]) -> InputError:
+        count = len(cells)
+        if count in self.widths:
+            count = max(at + 1 for at, cell in enumerate(cells) if not is_blank(cell))
+        return InputError(
+            f"{self.file.name}, line {line}: the row {quoted(self.delimiter.join(cells))} has "
+            f"{count} cell{'s' * (count != 1)}, but the table has {len(self.names)} columns. "
+            "Correct or remove the row, and put quotes around a cell that holds the delimiter. "
+            "If the file's form was misjudged, pass --delimiter or --header."
+        )
+
+
+def _gaps(column: np.ndarray) -> np.ndarray:
+    return pd.isna(column) | (column == "") if column.dtype == object else pd.isna(column)
+
+
+def _map_ahead(read: Callable[[Piece], Block], pieces: Iterable[Piece]) -> Iterator[Block]:
+    """`map` on threads. Unlike the executor's own, it reads only a few pieces ahead."""
+    with ThreadPoolExecutor(_THREADS) as pool:
+        pending: deque[Future[Block]] = deque()
+        for piece in pieces:
+            pending.append(pool.submit(read, piece))
+            if len(pending) > _THREADS:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,149 @@
+"""Finds the header among a file's first rows, below any titles, or finds that there is none."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from jaxreg.errors import InputError
+from jaxreg.files.cells import is_blank, is_missing, is_number
+from jaxreg.files.source import Options
+from jaxreg.schema import fold, tidy
+
+Row = tuple[int, list]  # The line on which it starts, and its cells.
+HEAD_ROWS = 200
+_HEAD_CELLS = 20_000
+
+
+@dataclass(frozen=True)
+class Heading:
+    """The names ("" where a column has none) and the line on which the data starts."""
+
+    names: list[str]
+    start: int
+
+
+@dataclass(frozen=True)
+class _Shape:
+    """A row, reduced to the positions of its numbers and of its words."""
+
+    line: int
+    cells: list
+    numbers: frozenset[int]
+    words: frozenset[int]
+
+
+def head(rows: Sequence[Row]) -> list[Row]:
+    """The first rows that are not empty: many if they are short, and a few if they are long."""
+    filled = [row for row in rows[:HEAD_ROWS] if not all(map(is_blank, row[1]))]
+    widest = max((len(cells) for _, cells in filled), default=1)
+    return filled[: max(12, _HEAD_CELLS // widest)]
+
+
+def holds(cells: list, names: Collection[str]) -> bool:
+    """Whether the row holds all of these names, and there is at least one."""
+    return bool(names) and set(map(fold, names)) <= set(map(fold, cells))
+
+
+def find_heading(rows: Sequence[Row], options: Options, file: str) -> Heading:
+    """Locate the header by contrast: it has words in the columns that otherwise hold numbers."""
+    shapes = [_shape(line, cells, options.na) for line, cells in head(rows)]
+    if not shapes:
+        raise InputError(f"{file} is empty. Check that it was saved or exported in full.")
+    body = [row for row in shapes if row.numbers] or shapes[-1:]
+    numbers = Counter(position for row in body for position in row.numbers)
+    words = Counter(position for row in body for position in row.words)
+    numeric = {position for position in numbers if numbers[position] >= words[position]}
+    used = {position for position, count in (numbers + words).items() if 2 * count >= len(body)}
+
+    if options.header:
+        return _stated_heading(shapes, numeric, options.header, file)
+    data = next((row for row in shapes if 2 * len(row.numbers & numeric) > len(numeric)), body[0])
+    above = [row for row in shapes if row.line < data.line] if numeric else shapes
+    if options.header is None and (header := _best(above, data, numeric, used, options.expected)):
+        return Heading(_names(header), header.line + 1)
+    if options.header is None and _counts_up(data, body):
+        if holds(data.cells, options.expected):
+            return Heading(_names(data), data.line + 1)
+        raise InputError(
+            f"{file}, line {data.line}: these consecutive numbers could be column names or data. "
+            f"Pass --header {data.line} if they are names, or --header 0 if they are data."
+        )
+    titles = [row for row in above if row.words and not row.numbers & numeric and numeric]
+    first = next(row for row in shapes if row not in titles or _covers(row, used))
+    width = max(position for row in body for position in row.numbers | row.words | {0}) + 1
+    return Heading([f"col{position + 1}" for position in range(width)], first.line)
+
+
+def _shape(line: int, cells: list, na: Collection[str]) -> _Shape:
+    numbers = frozenset(position for position, cell in enumerate(cells) if is_number(cell))
+    others = (position for position in range(len(cells)) if position not in numbers)
+    words = frozenset(position for position in others if not is_missing(cells[position], na))
+    return _Shape(line, cells, numbers, words)
+
+
+def _stated_heading(shapes: list[_Shape], numeric: set[int], line: int, file: str) -> Heading:
+    header, *below = [row for row in shapes if row.line >= line] or shapes
+    if header.line != line:
+        raise InputError(
+            f"--header is {line}, but that line of {file} is empty or not among its first rows. "
+            "Give the number of the line that names the columns, counting from 1."
+        )
+    units = below and len(below[0].words & numeric) > 1 and not below[0].numbers & numeric
+    return Heading(_names(header), (below[0] if units else header).line + 1)
+
+
+def _best(
+    above: list[_Shape], data: _Shape, numeric: set[int], used: set[int], expected: Collection[str]
+) -> _Shape | None:
+    """The header among the rows above the data: not a title, a comment or a row of groups."""
+    labels = [row for row in above if row.words and not row.numbers & numeric]
+    candidates = [row for row in labels if _covers(row, used)]
+    named = [row for row in [*above, data] if row.words and holds(row.cells, expected)]
+    if named := [row for row in named if _covers(row, used)]:
+        candidates = named
+    if not numeric:
+        return next(iter(candidates), None)
+    lines = {row.line for row in above}
+    gaps = [row.line for row in candidates if row.line - 1 not in lines]
+
+    def merit(row: _Shape) -> tuple[int, bool, bool, bool]:
+        names = [name for name in _names(row) if name]
+        return (
+            len(used) - len(_unnamed(row, used)),
+            row.line >= max(gaps, default=0),
+            not str(row.cells[0]).startswith("#"),
+            len(row.cells) == len(data.cells) and len(set(names)) == len(names),
+        )
+
+    return max(candidates, key=merit, default=None)
+
+
+def _unnamed(row: _Shape, used: set[int]) -> set[int]:
+    """The columns in use that this row does not name. The first may be an index, and needs none."""
+    blank = {at for at in used if at >= len(row.cells) or is_blank(row.cells[at])}
+    return blank - {0}
+
+
+def _covers(row: _Shape, used: set[int]) -> bool:
+    return 2 * len(_unnamed(row, used)) < max(len(used), 1)
+
+
+def _counts_up(first: _Shape, body: list[_Shape]) -> bool:
+    """Whether the first row looks like a header of years, or like pandas' default 0, 1, 2."""
+    cells = [tidy(first.cells[position]) for position in sorted(first.numbers)]
+    if len(cells) < 2 or not all(re.fullmatch(r"\d{1,4}", cell) for cell in cells):
+        return False
+    if any(int(right) != int(left) + 1 for left, right in pairwise(cells)):
+        return False
+    below = [tidy(row.cells[at]) for row in body if row is not first for at in row.numbers]
+    if cells[0] == "0":
+        return len(cells) > 2 and not all(cell.lstrip("-").isdecimal() for cell in below)
+    years = [bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in [cells[0], *below]]
+    return years[0] and sum(years) <= 1 + len(below) // 10
+
+
+def _names(row: _Shape) -> list[str]:
+    names = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in map(tidy, row.cells)]
+    return names
