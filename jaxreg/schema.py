@@ -27,8 +27,9 @@ def tidy(cell: object) -> str:
 
 
 def fold(cell: object) -> str:
-    """The key that is shared by spellings which differ in case, padding or Unicode form."""
-    return unicodedata.normalize("NFKC", tidy(cell)).casefold()
+    """One key for spellings that differ in case, padding, Unicode form or a final period."""
+    key = unicodedata.normalize("NFKC", tidy(cell)).casefold()
+    return key.removesuffix(".") or key
 
 
 def quoted(cell: object) -> str:

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ _NUMBER = {
     for mark, groups in _GROUP_MARKS.items()
 }
 _PLAIN = {mark: re.compile(rf"[-+0-9eE {mark}]*+") for mark in (".", ",", "")}
+_INFINITE = "which is not finite. Correct the cell, or empty it to drop the row."
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Notation:
 def parse(cell: Any, decimal: str, currency: str = "") -> float | None:
     """The cell's value under this decimal mark, or None if it is not a number."""
     if not isinstance(cell, str):
-        return float(cell) if isinstance(cell, numbers.Number | np.bool_) else None  # type: ignore[arg-type]
+        return float(cell) if isinstance(cell, numbers.Real | Decimal | np.bool_) else None
     text = cell.translate(_ASCII_FORMS).replace(currency, "", 1).strip()
     if currency and text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
@@ -115,7 +117,7 @@ def to_numbers(
     if codes := [code for text in na if (code := _code(text)) is not None]:
         values = np.where(np.isin(values, codes), np.nan, values)
     if (infinite := np.isinf(values)).any():
-        raise refuse(int(np.argmax(infinite)), "which is not finite. Correct or empty the cell.")
+        raise refuse(int(np.argmax(infinite)), _INFINITE)
     return values
 
 
@@ -133,6 +135,8 @@ def _problem(cell: object, found: set[float | None]) -> str:
             f"which could be {low:g} or {high:g}. "
             "Name the decimal mark with --decimal . or --decimal ,"
         )
+    if fold(cell).lstrip("+-") in ("inf", "infinity", "∞"):
+        return _INFINITE
     if is_number(cell):
         return (
             "whose decimal mark or currency differs from the rest of the column. "

@@ -71,7 +71,7 @@ def choose_columns(sources: Callable[[], Iterable[Source]], request: Request) ->
         for position in sorted({*range(len(names))} - {*target, *weights}):
             if position in labels:
                 features.append(position)
-            elif position not in named:
+            elif not first.header[position]:
                 if surveys[position].kind != "empty":
                     left_out[names[position]] = "an unnamed " + ("column" if position else "index")
             elif reason := _REASONS.get(surveys[position].kind):
@@ -95,7 +95,7 @@ def choose_columns(sources: Callable[[], Iterable[Source]], request: Request) ->
 def same_columns(first: Source, other: Source) -> dict[int, int]:
     """Where each of the first file's named columns lies in the other file."""
     if other.names == first.names:
-        return dict(enumerate(range(len(first.names))))
+        return {position: position for position in range(len(first.names))}
     named = [position for position, name in enumerate(first.header) if name]
     found = find_columns([first.names[at] for at in named], other.names, other.file.name)
     return dict(zip(named, found, strict=True))
@@ -120,10 +120,10 @@ def _survey(sources: Callable[[], Iterable[Source]], needed: set[int]) -> list[S
         return [position for position in needed if surveys[position].kind == "empty"]
 
     for source in sources() if undecided() else ():
-        there = same_columns(first, source)
-        for block in source.blocks((), [there[at] for at in undecided() if at in there]):
-            for here in there.keys() & undecided():
-                surveys[here] = survey(block.columns[there[here]], first.options.na)
+        places = same_columns(first, source)
+        for block in source.blocks((), [places[at] for at in undecided() if at in places]):
+            for here in places.keys() & undecided():
+                surveys[here] = survey(block.columns[places[here]], first.options.na)
             if not undecided():
                 return surveys
     return surveys

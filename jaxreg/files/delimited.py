@@ -24,7 +24,8 @@ from jaxreg.files.lines import Piece
 from jaxreg.files.source import MAX_LINE_BYTES, Block, File, Options, Source
 from jaxreg.schema import MISSING_NUMBERS, quoted
 
-PIECE_BYTES = 8 << 20
+PIECE_BYTES = 4 << 20
+_BYTES_PER_COLUMN = 2048  # pandas has a cost per column and piece, so wide files get large pieces.
 _THREADS = min(os.cpu_count() or 1, 4)
 _MISSING = {form(text) for text in MISSING_NUMBERS for form in (str, str.upper, str.title)} | {
     "NaN"
@@ -60,6 +61,7 @@ class Delimited(Source):
         body = [cells for cells in body if len(cells) == width]
         if names[0] == "#" and len(names) == width + 1:  # As NumPy's savetxt writes a header.
             names = names[1:]
+        names = [names[0].removeprefix("# "), *names[1:]]
         if len(names) == width - 1 and not all(is_blank(cells[-1]) for cells in body):
             # R names no index. A number that is not in quotes could be half of a split cell.
             line = text.split("\n", self.start)[self.start - 1]
@@ -80,24 +82,15 @@ class Delimited(Source):
         return 2 * filled <= len(body)
 
     def _usual_decimal(self) -> str:
-        """The mark to assume if no cell shows it, or "" where either is likely."""
-        if self.delimiter in ", ":
-            return "." if self.delimiter == "," or not self._has(",") else ""
-        # Outside spreadsheets, a column with a point in every cell is one of fixed precision.
-        return "." if self.delimiter != ";" and not self._has(",") and not self._mixed() else ""
-
-    def _numeric_samples(self) -> Iterator[np.ndarray]:
-        pairs = zip(self.sample.columns, self.surveys, strict=True)
-        return (cells for cells, survey in pairs if survey.kind == "number")
-
-    def _has(self, mark: str) -> bool:
-        return any(mark in "".join(cells) for cells in self._numeric_samples())
-
-    def _mixed(self) -> bool:
-        return any(
-            "." in "".join(cells) and any(map(str.isdecimal, cells))
-            for cells in self._numeric_samples()
-        )
+        """The mark to assume if no cell shows it, or "" if 1.234 may well mean a thousand."""
+        if self.delimiter in ",;":
+            return "." if self.delimiter == "," else ""
+        for cells, survey in zip(self.sample.columns, self.surveys, strict=True):
+            text = "".join(cells) if survey.kind == "number" else ""
+            # A program that prints three decimals prints them in every cell.
+            if "," in text or ("." in text and any(map(str.isdecimal, cells))):
+                return ""
+        return "."
 
     def blocks(self, numeric: Collection[int], labels: Collection[int]) -> Iterator[Block]:
         plain = [position for position in numeric if self.surveys[position].plain]
@@ -106,7 +99,10 @@ class Delimited(Source):
         texts = {*numeric, *labels} - floats
         # With no mark known, one that never occurs leaves each 1.234 to be judged row by row.
         read = partial(self._read, floats=floats, texts=texts, decimal=decimal or "\x01")
-        return _map_ahead(read, self._pieces(max(PIECE_BYTES, 2048 * len(self.names))))
+        # Once it has freed a block this large, glibc reuses the parser's buffers rather than
+        # mapping them afresh for each piece, which took a quarter of the time.
+        np.empty(30 << 20, np.uint8)
+        return _map_ahead(read, self._pieces(max(PIECE_BYTES, _BYTES_PER_COLUMN * len(self.names))))
 
     def verbatim_blocks(self) -> Iterator[Block]:
         return (self._row_by_row(piece, True) for piece in self._pieces(PIECE_BYTES // 4))
@@ -115,16 +111,17 @@ class Delimited(Source):
         return lines.pieces(self.file, self.encoding, self.delimiter, size, self.start)
 
     def _read(self, piece: Piece, floats: set[int], texts: set[int], decimal: str) -> Block:
+        keeps_text = texts or max(self.widths) > len(self.names)  # Else one list is quicker.
         try:
             frame = pd.read_csv(
                 io.BytesIO(piece.data),
                 sep=r"\s+" if self.delimiter == " " else self.delimiter,
                 decimal=decimal,
                 header=None,
-                skipinitialspace=True,
+                skipinitialspace=b" " in piece.data,  # It slows the parser by a third.
                 dtype=dict.fromkeys(texts, object),
                 keep_default_na=False,
-                na_values=dict.fromkeys(floats, _MISSING),
+                na_values=dict.fromkeys(floats, _MISSING) if keeps_text else _MISSING,
                 low_memory=False,
             )
         except (ValueError, IndexError, OverflowError):
@@ -153,7 +150,7 @@ class Delimited(Source):
         if np.logical_and.reduce([_gaps(column) for column in columns]).any():
             return False
         if self.delimiter != " " and b'"' not in piece.data:
-            return piece.data.count(self.delimiter.encode()) == piece.lines * (len(columns) - 1)
+            return lines.count(piece.data, self.delimiter) == piece.lines * (len(columns) - 1)
         return all(len(cells) in self.widths for _, cells in self._rows(piece))
 
     def _rows(self, piece: Piece) -> Iterator[Row]:

@@ -49,11 +49,13 @@ def _merit(rows: list[Row], delimiter: str, expected: Collection[str]) -> tuple[
     share = sum(numbers) / max(len(numbers), 1)
     regular = sum(length == width for length, _ in judged[len(judged) // 2 :])
     has_header = any(length == width and not any(row) for length, row in judged)
+    # Under a header of one word, 1,5 is one number rather than two.
+    lone = width == 1 and not any(mark in rows[0][1][0] for mark in _CANDIDATES)
     return (
         2 * count >= len(body) and 4 * regular >= len(judged) // 2,
         any(holds(cells, expected) for _, cells in rows[:30]),
         share > 0 and has_header and width > 1,
-        share > 0 and has_header and not any(mark in rows[0][1][0] for mark in _CANDIDATES),
+        share > 0 and has_header and lone,
         width > 1 and (share > 0 or delimiter != " "),
         share == 1,
         share > 0,

@@ -9,11 +9,12 @@ from itertools import pairwise
 from jaxreg.errors import InputError
 from jaxreg.files.cells import is_blank, is_missing, is_number
 from jaxreg.files.source import Options
-from jaxreg.schema import fold, tidy
+from jaxreg.schema import fold, listing, tidy
 
 Row = tuple[int, list]  # The line on which it starts, and its cells.
 HEAD_ROWS = 200
-_HEAD_CELLS = 20_000
+_HEAD_CELLS = 5_000
+_PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,24 @@ def find_heading(rows: Sequence[Row], options: Options, file: str) -> Heading:
         return _stated_heading(shapes, numeric, options.header, file)
     data = next((row for row in shapes if 2 * len(row.numbers & numeric) > len(numeric)), body[0])
     above = [row for row in shapes if row.line < data.line] if numeric else shapes
-    if options.header is None and (header := _best(above, data, numeric, used, options.expected)):
-        return Heading(_names(header), header.line + 1)
-    if options.header is None and _counts_up(data, body):
-        if holds(data.cells, options.expected):
-            return Heading(_names(data), data.line + 1)
-        raise InputError(
-            f"{file}, line {data.line}: these consecutive numbers could be column names or data. "
-            f"Pass --header {data.line} if they are names, or --header 0 if they are data."
-        )
-    titles = [row for row in above if row.words and not row.numbers & numeric and numeric]
-    first = next(row for row in shapes if row not in titles or _covers(row, used))
+    if options.header is None:
+        if header := _best(above, data, numeric, used, options.expected):
+            if units := _units_below(header, shapes, numeric):
+                raise InputError(
+                    f"{file}, line {units.line}: this row ({listing(units.cells)}) has text where "
+                    f"numbers are due. If it holds units, pass --header {header.line} to skip it. "
+                    f"If it names the columns, pass --header {units.line}."
+                )
+            return Heading(_names(header), header.line + 1)
+        if _counts_up(data, body):
+            if holds(data.cells, options.expected):
+                return Heading(_names(data), data.line + 1)
+            raise InputError(
+                f"{file}, line {data.line}: this row ({listing(data.cells)}) could be column names "
+                f"or data. Pass --header {data.line} if it is names, or --header 0 if it is data."
+            )
+    titles = {row.line for row in above if _is_labels(row, numeric) and not _covers(row, used)}
+    first = next((row for row in shapes if row.line not in titles), data)
     width = max(position for row in body for position in row.numbers | row.words | {0}) + 1
     return Heading([f"col{position + 1}" for position in range(width)], first.line)
 
@@ -83,23 +91,31 @@ def _shape(line: int, cells: list, na: Collection[str]) -> _Shape:
     return _Shape(line, cells, numbers, words)
 
 
+def _is_labels(row: _Shape, numeric: set[int]) -> bool:
+    return bool(row.words) and not row.numbers & numeric
+
+
 def _stated_heading(shapes: list[_Shape], numeric: set[int], line: int, file: str) -> Heading:
-    header, *below = [row for row in shapes if row.line >= line] or shapes
-    if header.line != line:
+    header = next((row for row in shapes if row.line == line), None)
+    if header is None:
         raise InputError(
             f"--header is {line}, but that line of {file} is empty or not among its first rows. "
             "Give the number of the line that names the columns, counting from 1."
         )
-    units = below and len(below[0].words & numeric) > 1 and not below[0].numbers & numeric
-    return Heading(_names(header), (below[0] if units else header).line + 1)
+    return Heading(_names(header), (_units_below(header, shapes, numeric) or header).line + 1)
+
+
+def _units_below(header: _Shape, shapes: list[_Shape], numeric: set[int]) -> _Shape | None:
+    """The row after the header, if it has too much text to be data with a stray cell."""
+    row = next((row for row in shapes if row.line > header.line), None)
+    return row if row and _is_labels(row, numeric) and len(row.words & numeric) > 1 else None
 
 
 def _best(
     above: list[_Shape], data: _Shape, numeric: set[int], used: set[int], expected: Collection[str]
 ) -> _Shape | None:
     """The header among the rows above the data: not a title, a comment or a row of groups."""
-    labels = [row for row in above if row.words and not row.numbers & numeric]
-    candidates = [row for row in labels if _covers(row, used)]
+    candidates = [row for row in above if _is_labels(row, numeric) and _covers(row, used)]
     named = [row for row in [*above, data] if row.words and holds(row.cells, expected)]
     if named := [row for row in named if _covers(row, used)]:
         candidates = named
@@ -144,6 +160,10 @@ def _counts_up(first: _Shape, body: list[_Shape]) -> bool:
     return years[0] and sum(years) <= 1 + len(below) // 10
 
 
+def name_of(cell: object) -> str:
+    """A column's name, or "" for the placeholders that pandas writes where there is none."""
+    return "" if _PLACEHOLDER.fullmatch(name := tidy(cell)) else name
+
+
 def _names(row: _Shape) -> list[str]:
-    names = ["" if re.fullmatch(r"Unnamed: \d+", name) else name for name in map(tidy, row.cells)]
-    return names
+    return [name_of(cell) for cell in row.cells]

@@ -20,7 +20,7 @@ from jaxreg.files.header import Row
 from jaxreg.files.source import MAX_LINE_BYTES, File
 
 HEAD_BYTES = 1 << 20
-_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ": lzma}
+_UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh.1AY": bz2, b"\xfd7zXZ": lzma}
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
 _ENCODINGS += ["cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
 
@@ -40,7 +40,7 @@ def _unpacked(file: File) -> Iterator[tuple[IO[bytes], IO[bytes]]]:
     """The file as it lies on disk, and its contents."""
     with file.reading(EOFError, zlib.error, lzma.LZMAError), file.path.open("rb") as raw:
         magic = raw.peek(8)
-        unpacker = next((_UNPACKERS[key] for key in _UNPACKERS if magic.startswith(key)), None)
+        unpacker = next((_UNPACKERS[key] for key in _UNPACKERS if re.match(key, magic)), None)
         with unpacker.open(raw) if unpacker else raw as contents:
             yield raw, contents
 
@@ -50,15 +50,21 @@ def detect_encoding(file: File) -> str:
         start = contents.read(HEAD_BYTES)
     if len(start) == HEAD_BYTES and (end := max(start.rfind(b"\n"), start.rfind(b"\r"))) > 0:
         start = start[: end + end % 2]  # Cut between characters, in UTF-16 too.
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         start, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
-    ).best()
-    if match is None:
+    )
+    if not matches:
         raise InputError(
             f"{file.name} is not text in a known encoding. Save it as CSV, xlsx or Parquet, "
             "or name its encoding with --encoding."
         )
-    return match.encoding
+    # A table has too few words to tell its language, so the commonest clean reading wins.
+    ranked = [
+        (round(match.chaos, 2), _ENCODINGS.index(name), name)
+        for match in matches
+        for name in match.could_be_from_charset
+    ]
+    return min(ranked)[-1]
 
 
 @contextlib.contextmanager
@@ -92,21 +98,34 @@ def pieces(file: File, encoding: str, delimiter: str, size: int, start: int) -> 
             data = rest + (fresh if fresh.endswith("\n") else fresh + "\n").encode()
             end = _end_of_rows(data, delimiter)
             data, rest = data[:end], data[end:]
-            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-            if (long := np.diff(ends, prepend=-1) > MAX_LINE_BYTES + 1).any():
-                raise line_too_long(file, line + int(np.argmax(long)))
+            _check_line_lengths(data, line, file)
+            lines = count(data, "\n")
             if data:
-                yield Piece(data, line, len(ends), raw.tell() / file.size)
-            line += len(ends)
+                yield Piece(data, line, lines, raw.tell() / file.size)
+            line += lines
             if len(rest) > MAX_LINE_BYTES:
                 break
         if rest:
             raise open_quote(file, line)
 
 
+def count(data: bytes, character: str) -> int:
+    """`bytes.count`, but faster and without holding the interpreter's lock."""
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _check_line_lengths(data: bytes, first_line: int, file: File) -> None:
+    start = 0
+    while start < len(data):
+        end = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1)
+        if end < 0:
+            raise line_too_long(file, first_line + data.count(b"\n", 0, start))
+        start = end + 1
+
+
 def _end_of_rows(data: bytes, delimiter: str) -> int:
     """Where the last whole row ends. A line feed between quotes does not end a row."""
-    if b'"' not in data or np.count_nonzero(np.frombuffer(data, np.uint8) == ord('"')) % 2 == 0:
+    if b'"' not in data or count(data, '"') % 2 == 0:
         return len(data)
     # Only a quote at the start of a cell opens one: the inches in 5'10" do not.
     marks = r" \t" if delimiter == " " else re.escape(delimiter)

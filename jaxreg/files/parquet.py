@@ -1,11 +1,11 @@
 """Parquet files, read in batches."""
 
-import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
 
+from jaxreg.files.header import name_of
 from jaxreg.files.source import (
     BLOCK_CELLS,
     SAMPLE_CELLS,
@@ -15,7 +15,6 @@ from jaxreg.files.source import (
     Source,
     missing_package,
 )
-from jaxreg.schema import tidy
 
 
 class Parquet(Source):
@@ -29,8 +28,7 @@ class Parquet(Source):
             raise missing_package("pyarrow", file) from None
         with file.reading(pyarrow.ArrowException), file.path.open("rb") as stream:
             names = pyarrow.parquet.read_schema(stream).names
-        index = re.compile(r"__index_level_\d+__|Unnamed: \d+")
-        self.name_columns(["" if index.fullmatch(name) else tidy(name) for name in names])
+        self.name_columns([name_of(name) for name in names])
         nothing = Block([np.empty(0)] * len(names), np.empty(0, int), "")
         everything = range(len(names))
         self.sample = next(self._blocks(SAMPLE_CELLS, everything, ()), nothing)

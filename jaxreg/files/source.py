@@ -17,12 +17,14 @@ import numpy as np
 from jaxreg.errors import InputError
 from jaxreg.files.cells import Notation, to_numbers
 from jaxreg.files.survey import Survey, notations, survey
+from jaxreg.schema import fold, quoted
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 1_000
 MAX_LINE_BYTES = 1_000_000
 BLOCK_CELLS = 1_000_000
 SAMPLE_CELLS = 100_000
+_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass(frozen=True)
@@ -70,11 +72,12 @@ class File:
     @contextlib.contextmanager
     def reading(self, *damage: type[Exception]) -> Iterator[None]:
         """Turn the system's errors, and these signs of a damaged file, into an InputError."""
+        failures: tuple[type[Exception], ...] = (OSError, *damage)
         try:
             yield
         except InputError:
             raise
-        except (OSError, *damage) as error:
+        except failures as error:
             if reason := getattr(error, "strerror", None):
                 raise InputError(f"Cannot read {self.name}: {reason}.") from error
             raise InputError(
@@ -140,14 +143,19 @@ class Source:
 
     def numbers(self, block: Block, position: int) -> np.ndarray:
         """A column of the block as float64, with NaN where a cell is missing."""
-
-        def where(row: int) -> str:
-            if block.lines[row] not in self.sample.lines[:1]:
-                return block.where(row)
-            return f"{block.where(row)} (if that is not data, give the header's line to --header)"
-
         cells, notation = block.columns[position], self.notations[position]
-        return to_numbers(cells, notation, self.options.na, self.names[position], where)
+        return to_numbers(cells, notation, self.options.na, self.names[position], block.where)
+
+
+def refuse_totals(last: Block) -> None:
+    """Refuse a closing row of totals, which would be fitted as one wild observation."""
+    for cells in last.columns[:3]:
+        totals = [fold(cell).rstrip(":") in _TOTALS for cell in cells[-1:]]
+        if any(totals) and np.count_nonzero(cells == cells[-1]) == 1:
+            raise InputError(
+                f"{last.where(-1)}: the last row is labelled {quoted(cells[-1])}, so it seems to "
+                "sum up the others. Remove the row, or change its label if it is an observation."
+            )
 
 
 def missing_package(package: str, file: File) -> InputError:

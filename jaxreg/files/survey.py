@@ -8,7 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from jaxreg.files.cells import Notation, commonest, currency_of, is_missing, plain_numbers, readings
+from jaxreg.files.cells import (
+    Notation,
+    commonest,
+    currency_of,
+    is_missing,
+    parse,
+    plain_numbers,
+    readings,
+)
 from jaxreg.schema import fold, tidy
 
 FEW_LEVELS = 100
@@ -21,7 +29,6 @@ _DATE = re.compile(
     (?:[\ t:,].*)?""",
     re.VERBOSE,
 )
-_SHOWS_POINT = re.compile(r"[eE]\S*+(?<=\.)|\.(?!\d{3} )|\.(?<!\d\.)|\d{4}\.|(?<!\d)0\.")
 _REGIONS = {"EU", "EMEA", "APAC", "LATAM"}
 
 Kind = Literal["empty", "number", "date", "category", "text"]
@@ -42,8 +49,9 @@ def survey(cells: np.ndarray, na: Collection[str]) -> Survey:
     """Judge a column by what most of its cells are, so that a stray one changes nothing."""
     if cells.dtype == np.float64:
         return Survey("empty" if np.isnan(cells).all() else "number", plain=True)
-    if plain_numbers(cells, ".") is not None and _SHOWS_POINT.search(" ".join(cells) + " "):
-        return Survey("number", ".", plain=True)
+    if plain_numbers(cells, ".") is not None and "".join(cells):
+        shows_point = any("." in cell and parse(cell, ",") is None for cell in cells)
+        return Survey("number", "." if shows_point else "", plain=True)
 
     counts = Counter(cells.tolist()).most_common(_DISTINCT_CELLS)
     filled = {cell: count for cell, count in counts if not is_missing(cell, na)}
@@ -51,13 +59,17 @@ def survey(cells: np.ndarray, na: Collection[str]) -> Survey:
         return Survey("empty")
     marks: Counter[str] = Counter()
     currencies: Counter[str] = Counter()
+    words = 0
     for cell, count in filled.items():
         point, comma = readings(cell)
-        if point is not None or comma is not None:
+        if point is None and comma is None:
+            words += 1
+        else:
             marks["." if comma is None else "," if point is None else ""] += count
             currencies[currency_of(cell)] += count
     total = sum(filled.values())
-    if 2 * marks.total() >= total:
+    # Counting distinct cells too catches a column in which a placeholder such as "-" abounds.
+    if 2 * marks.total() >= total or len(filled) >= 4 * words:
         decimal = commonest(marks)
         plain = plain_numbers(np.array(list(filled), object), decimal or ".") is not None
         return Survey("number", decimal, commonest(currencies), plain)

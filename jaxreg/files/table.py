@@ -12,7 +12,15 @@ from jaxreg.files.columns import Plan, Request, choose_columns, no_features, sam
 from jaxreg.files.formats import Paths, as_texts, find_files, open_source
 from jaxreg.files.inputs import read_inputs
 from jaxreg.files.levels import Labels, Levels
-from jaxreg.files.source import BLOCK_CELLS, MAX_COLUMNS, Block, File, Options, Source
+from jaxreg.files.source import (
+    BLOCK_CELLS,
+    MAX_COLUMNS,
+    Block,
+    File,
+    Options,
+    Source,
+    refuse_totals,
+)
 from jaxreg.schema import Column, Schema, find_columns, quoted
 
 __all__ = ["Table", "read_inputs", "read_table"]
@@ -114,6 +122,8 @@ class Table:
             labels = {at[name] for name in plan.categories}
             for block in source.blocks({*at.values()} - labels, labels):
                 yield from self._encode(source, block, at, tally)
+                if block.done == 1:
+                    refuse_totals(block)
                 if self.progress:
                     self.progress((read + block.done * source.file.size) / total)
             read += source.file.size
