@@ -18,7 +18,7 @@ from jaxreg.schema import MISSING_NUMBERS, fold, quoted
 
 CURRENCIES = "$€£¥₹₩₽"
 # NFKC would do this too, but it also turns 10² into 102.
-_ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: 0x2D, 0: 0x20}
+_ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: 0x2D}
 _GROUP_MARKS = {".": r",\s'\u2019", ",": r".\s'\u2019"}
 _NUMBER = {
     mark: re.compile(
@@ -48,7 +48,8 @@ def parse(cell: Any, decimal: str, currency: str = "") -> float | None:
     """The cell's value under this decimal mark, or None if it is not a number."""
     if not isinstance(cell, str):
         return float(cell) if isinstance(cell, numbers.Real | Decimal | np.bool_) else None
-    text = cell.translate(_ASCII_FORMS).replace(currency, "", 1).strip()
+    text = cell if cell.isascii() else cell.translate(_ASCII_FORMS)
+    text = text.replace(currency, "", 1).strip().strip("\0")
     if currency and text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
     if not (match := _NUMBER[decimal].fullmatch(text)):

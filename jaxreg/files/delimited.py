@@ -10,7 +10,6 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -19,9 +18,9 @@ from jaxreg.errors import InputError
 from jaxreg.files import lines
 from jaxreg.files.cells import commonest, is_blank, is_number
 from jaxreg.files.delimiter import find_delimiter
-from jaxreg.files.header import HEAD_ROWS, Row, find_heading
+from jaxreg.files.header import Row, find_heading
 from jaxreg.files.lines import Piece
-from jaxreg.files.source import MAX_LINE_BYTES, Block, File, Options, Source
+from jaxreg.files.source import Block, File, Options, Source
 from jaxreg.schema import MISSING_NUMBERS, quoted
 
 PIECE_BYTES = 4 << 20
@@ -38,25 +37,21 @@ class Delimited(Source):
     def __init__(self, file: File, options: Options) -> None:
         super().__init__(file, options)
         self.encoding = options.encoding or lines.detect_encoding(file)
-        with lines.open_text(file, self.encoding) as (_, text):
-            start = text.read(lines.HEAD_BYTES) + text.readline(MAX_LINE_BYTES)
-        start = start.removeprefix("\ufeff")
-        for number, line in enumerate(start.split("\n", HEAD_ROWS)[:HEAD_ROWS], 1):
-            if len(line) > MAX_LINE_BYTES:
-                raise lines.line_too_long(file, number)
-        self.delimiter = find_delimiter(start, options, file)
-        rows = list(islice(lines.split_rows(start, self.delimiter, 1, file), HEAD_ROWS))
+        text, top = lines.opening(file, self.encoding, options.header)
+        self.delimiter = find_delimiter(text, options, file)
+        rows = list(lines.split_rows(text, self.delimiter, top, file))
         self.check_width(max(len(cells) for _, cells in rows))
         heading = find_heading(rows, options, file.name)
         self.start = next((line for line, _ in rows if line >= heading.start), heading.start)
-        self._align(heading.names, [row for row in rows if row[0] >= self.start], start)
+        body = [cells for line, cells in rows if line >= self.start]
         first = next(self._pieces(lines.HEAD_BYTES), Piece(b"", self.start, 0, 1.0))
+        self._align(heading.names, body, starts_quoted=first.data.startswith(b'"'))
         self.sample = self._row_by_row(first)
         self.usual_decimal = self._usual_decimal()
 
-    def _align(self, names: list[str], rows: list[Row], text: str) -> None:
+    def _align(self, names: list[str], rows: list[list[str]], starts_quoted: bool) -> None:
         """Put the names over the data's columns, and settle how many cells a row may have."""
-        body = [cells for _, cells in rows if not all(map(is_blank, cells))]
+        rows = body = [cells for cells in rows if not all(map(is_blank, cells))]
         width = Counter(map(len, body)).most_common(1)[0][0] if body else len(names)
         body = [cells for cells in body if len(cells) == width]
         if names[0] == "#" and len(names) == width + 1:  # As NumPy's savetxt writes a header.
@@ -64,8 +59,7 @@ class Delimited(Source):
         names = [names[0].removeprefix("# "), *names[1:]]
         if len(names) == width - 1 and not all(is_blank(cells[-1]) for cells in body):
             # R names no index. A number that is not in quotes could be half of a split cell.
-            line = text.split("\n", self.start)[self.start - 1]
-            labels = self.delimiter == " " or line.startswith('"') or not is_number(body[0][0])
+            labels = self.delimiter == " " or starts_quoted or not is_number(body[0][0])
             if labels and len({cells[0] for cells in body}) == len(rows) > 1:
                 names = ["", *names]
         self.widths = {len(names)}

@@ -3,11 +3,10 @@
 import contextlib
 from collections import Counter
 from collections.abc import Collection
-from itertools import islice
 
 from jaxreg.errors import InputError
 from jaxreg.files.cells import is_missing, is_number
-from jaxreg.files.header import HEAD_ROWS, Row, head, holds
+from jaxreg.files.header import Row, head, holds
 from jaxreg.files.lines import split_rows
 from jaxreg.files.source import File, Options
 
@@ -25,12 +24,11 @@ def find_delimiter(text: str, options: Options, file: File) -> str:
                 f"--delimiter must be one character, 'tab' or 'space', but is {delimiter!r}."
             )
         return delimiter
-    text = "\n".join(text.split("\n", HEAD_ROWS)[:HEAD_ROWS])
     merits = {}
     for delimiter in _CANDIDATES:
         if delimiter in text or delimiter == ";" or (delimiter == " " and "\t" in text):
             with contextlib.suppress(InputError):  # A wrong delimiter can make one huge cell.
-                rows = head(list(islice(split_rows(text, delimiter, 1, file), HEAD_ROWS)))
+                rows = head(list(split_rows(text, delimiter, 1, file)))
                 merits[delimiter] = _merit(rows, delimiter, options.expected)
     return max(merits, key=merits.__getitem__, default=",")
 

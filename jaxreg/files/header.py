@@ -50,7 +50,7 @@ def holds(cells: list, names: Collection[str]) -> bool:
 def find_heading(rows: Sequence[Row], options: Options, file: str) -> Heading:
     """Locate the header by contrast: it has words in the columns that otherwise hold numbers."""
     shapes = [_shape(line, cells, options.na) for line, cells in head(rows)]
-    if not shapes:
+    if not shapes and not options.header:
         raise InputError(f"{file} is empty. Check that it was saved or exported in full.")
     body = [row for row in shapes if row.numbers] or shapes[-1:]
     numbers = Counter(position for row in body for position in row.numbers)
@@ -62,24 +62,24 @@ def find_heading(rows: Sequence[Row], options: Options, file: str) -> Heading:
         return _stated_heading(shapes, numeric, options.header, file)
     data = next((row for row in shapes if 2 * len(row.numbers & numeric) > len(numeric)), body[0])
     above = [row for row in shapes if row.line < data.line] if numeric else shapes
-    if options.header is None:
-        if header := _best(above, data, numeric, used, options.expected):
-            if units := _units_below(header, shapes, numeric):
-                raise InputError(
-                    f"{file}, line {units.line}: this row ({listing(units.cells)}) has text where "
-                    f"numbers are due. If it holds units, pass --header {header.line} to skip it. "
-                    f"If it names the columns, pass --header {units.line}."
-                )
-            return Heading(_names(header), header.line + 1)
-        if _counts_up(data, body):
-            if holds(data.cells, options.expected):
-                return Heading(_names(data), data.line + 1)
+    if options.header is None and (header := _best(above, data, numeric, used, options.expected)):
+        if units := _units_below(header, shapes, numeric):
             raise InputError(
-                f"{file}, line {data.line}: this row ({listing(data.cells)}) could be column names "
-                f"or data. Pass --header {data.line} if it is names, or --header 0 if it is data."
+                f"{file}, line {units.line}: this row ({listing(units.cells)}) has text where "
+                f"numbers are due. If it holds units, pass --header {header.line} to skip it. "
+                f"If it names the columns, pass --header {units.line}."
             )
-    titles = {row.line for row in above if _is_labels(row, numeric) and not _covers(row, used)}
+        return Heading(_names(header), header.line + 1)
+
+    titles = {row.line for row in above if _is_title(row, data, numeric, used)}
     first = next((row for row in shapes if row.line not in titles), data)
+    if options.header is None and (first.words & numeric or _counts_up(first, body)):
+        if holds(first.cells, options.expected):
+            return Heading(_names(first), first.line + 1)
+        raise InputError(
+            f"{file}, line {first.line}: this row ({listing(first.cells)}) could be column names "
+            f"or data. Pass --header {first.line} if it is names, or --header 0 if it is data."
+        )
     width = max(position for row in body for position in row.numbers | row.words | {0}) + 1
     return Heading([f"col{position + 1}" for position in range(width)], first.line)
 
@@ -93,6 +93,13 @@ def _shape(line: int, cells: list, na: Collection[str]) -> _Shape:
 
 def _is_labels(row: _Shape, numeric: set[int]) -> bool:
     return bool(row.words) and not row.numbers & numeric
+
+
+def _is_title(row: _Shape, data: _Shape, numeric: set[int], used: set[int]) -> bool:
+    """Whether a row above the data is a title or a comment, and so neither names nor data."""
+    if str(row.cells[0]).startswith("#") and len(row.cells) != len(data.cells):
+        return row.cells[0] != "#" or len(row.cells) != len(data.cells) + 1
+    return _is_labels(row, numeric) and not _covers(row, used)
 
 
 def _stated_heading(shapes: list[_Shape], numeric: set[int], line: int, file: str) -> Heading:
@@ -115,10 +122,10 @@ def _best(
     above: list[_Shape], data: _Shape, numeric: set[int], used: set[int], expected: Collection[str]
 ) -> _Shape | None:
     """The header among the rows above the data: not a title, a comment or a row of groups."""
-    candidates = [row for row in above if _is_labels(row, numeric) and _covers(row, used)]
-    named = [row for row in [*above, data] if row.words and holds(row.cells, expected)]
-    if named := [row for row in named if _covers(row, used)]:
-        candidates = named
+    rows = [row for row in above if not _is_title(row, data, numeric, used)]
+    named = [row for row in [*rows, data] if row.words and holds(row.cells, expected)]
+    labels = [row for row in rows if _is_labels(row, numeric)]
+    candidates = named or [row for row in labels if row.words & numeric or not numeric]
     if not numeric:
         return next(iter(candidates), None)
     lines = {row.line for row in above}
@@ -147,17 +154,19 @@ def _covers(row: _Shape, used: set[int]) -> bool:
 
 
 def _counts_up(first: _Shape, body: list[_Shape]) -> bool:
-    """Whether the first row looks like a header of years, or like pandas' default 0, 1, 2."""
+    """Whether the first row looks like a header of years, wavelengths or pandas' 0, 1, 2."""
     cells = [tidy(first.cells[position]) for position in sorted(first.numbers)]
     if len(cells) < 2 or not all(re.fullmatch(r"\d{1,4}", cell) for cell in cells):
         return False
-    if any(int(right) != int(left) + 1 for left, right in pairwise(cells)):
-        return False
+    steps = {int(right) - int(left) for left, right in pairwise(cells)}
     below = [tidy(row.cells[at]) for row in body if row is not first for at in row.numbers]
+    fractions = sum(not cell.lstrip("-").isdecimal() for cell in below)
+    if len(cells) > 2 and min(steps) > 0 and 3 * fractions > len(below):
+        return True
     if cells[0] == "0":
-        return len(cells) > 2 and not all(cell.lstrip("-").isdecimal() for cell in below)
+        return steps == {1} and len(cells) > 2 and fractions > 0
     years = [bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in [cells[0], *below]]
-    return years[0] and sum(years) <= 1 + len(below) // 10
+    return steps == {1} and years[0] and sum(years) <= 1 + len(below) // 10
 
 
 def name_of(cell: object) -> str:

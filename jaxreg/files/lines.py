@@ -16,11 +16,12 @@ import charset_normalizer
 import numpy as np
 
 from jaxreg.errors import InputError
-from jaxreg.files.header import Row
+from jaxreg.files.header import HEAD_ROWS, Row
 from jaxreg.files.source import MAX_LINE_BYTES, File
 
 HEAD_BYTES = 1 << 20
 _UNPACKERS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh.1AY": bz2, b"\xfd7zXZ": lzma}
+_PREAMBLE = re.compile(r"(?:(?:#[# \t].*+|#|[ \t]*+)\n)*+")  # Comments and blank lines.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252", "cp1250", "cp1251"]
 _ENCODINGS += ["cp1253", "cp1254", "cp1255", "cp1256", "cp932", "gb18030", "cp949", "cp950"]
 
@@ -84,6 +85,19 @@ def open_text(file: File, encoding: str) -> Iterator[tuple[IO[bytes], IO[str]]]:
                 f"{file.name} is not all in the encoding {encoding}. "
                 "Name the right one with --encoding, such as --encoding cp1252."
             ) from error
+
+
+def opening(file: File, encoding: str, header: int | None) -> tuple[str, int]:
+    """The lines by which the file's form is judged, and the number of the first of them."""
+    with open_text(file, encoding) as (_, text):
+        start = (text.read(HEAD_BYTES) + text.readline(MAX_LINE_BYTES)).removeprefix("\ufeff")
+    preamble = start[: next(_PREAMBLE.finditer(start)).end()].count("\n")
+    skipped = header - 1 if header else max(preamble - 3, 0)  # The header may be a comment too.
+    lines = start.split("\n", skipped + HEAD_ROWS)[skipped : skipped + HEAD_ROWS]
+    for number, line in enumerate(lines, skipped + 1):
+        if len(line) > MAX_LINE_BYTES:
+            raise line_too_long(file, number)
+    return "\n".join(lines), skipped + 1
 
 
 def pieces(file: File, encoding: str, delimiter: str, size: int, start: int) -> Iterator[Piece]:

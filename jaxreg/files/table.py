@@ -120,12 +120,13 @@ class Table:
             names = [*plan.features, *plan.outputs]
             at = dict(zip(names, find_columns(names, source.names, source.file.name), strict=True))
             labels = {at[name] for name in plan.categories}
+            last = source.sample
             for block in source.blocks({*at.values()} - labels, labels):
                 yield from self._encode(source, block, at, tally)
-                if block.done == 1:
-                    refuse_totals(block)
+                last = block if len(block.lines) else last
                 if self.progress:
                     self.progress((read + block.done * source.file.size) / total)
+            refuse_totals(last)
             read += source.file.size
         self._finish(tally)
 

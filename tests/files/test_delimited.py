@@ -65,6 +65,7 @@ FORMS = {
     "separator line": "sep=;\n" + GERMAN,
     "group names": "Size,,Money\n" + CLEAN,
     "comments": "# made by hand\n# on a Monday\n" + CLEAN.replace(",", " "),
+    "many comments": "# a b\n" * 150 + CLEAN,
     "numpy header": "# " + CLEAN.replace(",", " "),
     "numpy csv header": "# " + CLEAN,
     "code fence": f"```csv\n{CLEAN}```\n",
@@ -90,7 +91,12 @@ def test_a_form_gives_the_clean_result(read, form):
 
 @pytest.mark.parametrize(
     "text",
-    [BODY, "A title\n" + BODY, *(GERMAN.partition("\n")[2].replace(";", mark) for mark in "; \t")],
+    [
+        BODY,
+        "A title\n" + BODY,
+        "# a long comment of words\n" + BODY.replace(",", " "),
+        *(GERMAN.partition("\n")[2].replace(";", mark) for mark in "; \t"),
+    ],
 )
 def test_a_file_with_no_header_keeps_its_first_row(read, text):
     assert read(text) == (["col1", "col2", "col3"], ROWS)
@@ -120,6 +126,8 @@ def test_names_survive_their_encoding(read, encoding, names):
         ("x,y\nm,kg\n1,2\n3,4\n", "line 2.*units.*--header 1", {"header": 1}, [1, 3]),
         ("2019,2020\n5,6\n7,9\n", "line 1.*--header 1", {"header": 1}, [5, 7]),
         ("2019,2020\n5,6\n7,9\n", "--header 0", {"header": 0}, [2019, 5, 7]),
+        ("400,500,y\n5,6,1\n7,9,1\n", "line 1.*--header 1", {"target": "y"}, [5, 7]),
+        ("400,420,440\n.5,.6,1\n.7,.9,1\n", "line 1.*--header 1", {"header": 1}, [0.5, 0.7]),
         ("0,1,2\n0.5,6,1\n7,9,1\n", "--header 1", {"target": "2"}, [0.5, 7]),
         (
             b"x,y\n" + b"1,2\n" * 300 + b"3,\xa04\n",
@@ -128,7 +136,7 @@ def test_names_survive_their_encoding(read, encoding, names):
             [1] * 300 + [3],
         ),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_an_ambiguous_file_names_the_flag_that_settles_it(read, content, message, options, rows):
     with pytest.raises(InputError, match=message):
