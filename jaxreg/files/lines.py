@@ -52,16 +52,18 @@ def detect_encoding(file: File) -> str:
     if len(start) == HEAD_BYTES and (end := max(start.rfind(b"\n"), start.rfind(b"\r"))) > 0:
         start = start[: end + end % 2]  # Cut between characters, in UTF-16 too.
     matches = charset_normalizer.from_bytes(
-        start, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False
+        start, cp_isolation=_ENCODINGS, threshold=np.inf, preemptive_behaviour=False
     )
     if not matches:
         raise InputError(
             f"{file.name} is not text in a known encoding. Save it as CSV, xlsx or Parquet, "
             "or name its encoding with --encoding."
         )
-    # A table has too few words to tell its language, so the commonest clean reading wins.
+    # A table has too few words to tell its language, so the commonest clean reading wins. Text is
+    # hardly ever valid UTF-8 by chance, except for UTF-16, whose digits are half zero bytes.
+    certain = "utf_8" if 4 * start.count(0) <= len(start) else None
     ranked = [
-        (round(match.chaos, 2), _ENCODINGS.index(name), name)
+        (name != certain, round(match.chaos, 2), _ENCODINGS.index(name), name)
         for match in matches
         for name in match.could_be_from_charset
     ]

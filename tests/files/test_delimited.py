@@ -5,6 +5,7 @@ import csv
 import gzip
 import io
 import lzma
+import unicodedata
 
 import numpy as np
 import pytest
@@ -191,6 +192,12 @@ def test_damaged_and_foreign_files_are_refused(read):
         read(b"\xd0\xcf\x11\xe0" + bytes(100))
     with pytest.raises(InputError):
         read(np.random.default_rng(0).bytes(3000))
+
+
+@given(st.text(st.characters(min_codepoint=0xA1, categories=["Lo", "So"]), min_size=1, max_size=6))
+def test_utf_8_is_never_taken_for_a_code_page(read, word):
+    label = unicodedata.normalize("NFC", f"z{word}")
+    assert read("g,y\n" + f"a,1\n{label},2\n" * 20)[0] == [f"g={label}", "y"]
 
 
 finite = st.floats(allow_nan=False, allow_infinity=False)
