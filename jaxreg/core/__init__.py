@@ -1,0 +1,1 @@
+"""Pure JAX: no input or output, and nothing here raises on the values of an array."""

@@ -1,0 +1,1 @@
+"""Closed-form stability limits and loss curves of gradient descent on least squares."""

@@ -1,0 +1,46 @@
+"""The rates at which descent on a quadratic is stable."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+_LANCZOS_IS_FASTER = 300
+
+
+class Quadratic(NamedTuple):
+    """A loss with the Hessian rows' rows + diag(ridge).
+
+    Where the rows are the n samples, sample i alone has n outer(rows[i]) + diag(ridge).
+    """
+
+    rows: np.ndarray
+    ridge: np.ndarray
+
+
+def curvature_bound(quadratic: Quadratic) -> float:
+    """An upper bound on `largest_curvature` that takes one pass."""
+    return float(np.vdot(quadratic.rows, quadratic.rows) + quadratic.ridge.max())
+
+
+def largest_curvature(quadratic: Quadratic) -> float:
+    """The Hessian's largest eigenvalue. A large Hessian is never built."""
+    rows, ridge = quadratic
+    size = len(ridge)
+    if size < _LANCZOS_IS_FASTER:
+        return float(np.linalg.eigvalsh(rows.T @ rows + np.diag(ridge))[-1])
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    hessian = LinearOperator((size, size), lambda v: rows @ v @ rows + ridge * v, dtype=float)
+    start = np.random.default_rng(0).normal(size=size)
+    return float(eigsh(hessian, 1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
+
+
+def batch_limit(curvature: float, momentum: float = 0.0) -> float:
+    """Batch descent is stable exactly below this rate, given the largest curvature."""
+    return 2 * (1 + momentum) / curvature if curvature else np.inf
+
+
+def safe_rate(curvature: float, row_curvature: float, batch_size: int, momentum: float) -> float:
+    """A rate well inside the mean-square limit, given the largest curvature of any one row."""
+    batch_curvature = curvature + (row_curvature - curvature) / batch_size
+    return (1 - momentum) * batch_limit(batch_curvature) / 2

@@ -1,0 +1,149 @@
+"""The last word on a run: whether it diverged or fell short, and what would work instead."""
+
+import functools
+import math
+import warnings
+
+import numpy as np
+
+from jaxreg.core.losses import Squared
+from jaxreg.core.monitor import STATUSES, Monitor
+from jaxreg.core.recipe import Numbers
+from jaxreg.data.basis import whiten
+from jaxreg.errors import ConvergenceWarning, DivergenceError
+from jaxreg.result import Fit
+from jaxreg.theory import stability
+from jaxreg.training import recipes
+from jaxreg.training.options import Options
+from jaxreg.training.plan import Plan
+from jaxreg.training.probes import HeavyBall, as_heavy_ball, ignores_gradient_size
+
+
+class Diagnosis:
+    """Judges the runs of one plan. Runs with the same penalty share their curvature."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._curvatures: dict[bytes, float] = {}
+
+    def status(self, options: Options, numbers: Numbers, monitor: Monitor) -> str:
+        """The loop's verdict, overruled where theory knows better.
+
+        The losses alone miss an unstable direction that is still small, and mistake a passing
+        rise for growth.
+        """
+        status = STATUSES[monitor.status]
+        stopped_short = status == "diverged" and monitor.epoch < numbers.last_epoch
+        if not isinstance(self._plan.algorithm.loss, Squared) or stopped_short:
+            return status
+        if not options.names_step:
+            stalled = status == "converged" and self._is_far_from_optimum(options, monitor)
+            return "finished" if stalled else status
+        stable = self._is_stable(numbers, monitor) if np.isfinite(monitor.loss) else False
+        if stable is None or monitor.epoch == 0:
+            return status
+        return "diverged" if not stable else "finished" if status == "diverged" else status
+
+    def error(self, numbers: Numbers, monitor: Monitor, fit: Fit) -> DivergenceError:
+        plan = self._plan
+        if not np.isfinite(fit.losses[0]):
+            return DivergenceError(
+                f"The loss is {fit.losses[0]} at epoch 0, before any step. Check that it is finite "
+                "at the start, or rescale the data.",
+                fit,
+            )
+        ball = as_heavy_ball(plan.algorithm, numbers, plan.basis.size)
+        rate = self._working_rate(numbers, monitor, ball)
+        lowest = int(np.nanargmin(fit.losses))
+        story = (
+            f"the loss went from {fit.losses[lowest]:.3g} at epoch {lowest} to {fit.losses[-1]:.3g}"
+        )
+        if lowest == fit.epochs:
+            story = "the loss is still falling, but one direction grows with every step"
+        limit = ""
+        if ball and plan.algorithm.batch_size is None and isinstance(plan.algorithm.loss, Squared):
+            value = stability.batch_limit(self._curvature(numbers), ball.momentum)
+            limit = f" These columns are stable only below a rate of {value:.4g}."
+        return DivergenceError(
+            f"Training diverged by epoch {fit.epochs}: {story}.{limit} Try learning_rate={rate:g}, "
+            "or name no learning rate or optimizer and jaxreg will pick the step.",
+            fit,
+            rate,
+        )
+
+    def _is_stable(self, numbers: Numbers, monitor: Monitor) -> bool | None:
+        """None where theory has nothing to say."""
+        plan, batch_size = self._plan, self._plan.algorithm.batch_size
+        if batch_size and monitor.loss <= min(monitor.reference, 10 * monitor.lowest_loss):
+            return None  # nothing to explain, and the limit would take several passes
+        ball = as_heavy_ball(plan.algorithm, numbers, plan.basis.size)
+        if ball is None:
+            return None
+        if batch_size is None:
+            bound = stability.curvature_bound(plan.quadratic(numbers))
+            if ball.rate < stability.batch_limit(bound, ball.momentum):
+                return True
+            return ball.rate < stability.batch_limit(self._curvature(numbers), ball.momentum)
+        return None
+
+    def _is_far_from_optimum(self, options: Options, monitor: Monitor) -> bool:
+        """Without whitening, a loss can stop falling long before it is lowest."""
+        if options.preconditioner == "whiten":
+            return False
+        summary, scale = self._plan.source.summary, recipes.curvature_of(options.row_loss) / 2
+        basis = whiten(summary, options.intercept, options.l2 / scale)
+        design, target = basis.summary_rows(summary)
+        params = target @ design
+        lowest = (
+            scale * np.sum((design @ params - target) ** 2) + basis.penalty(options.l2) @ params**2
+        )
+        slack = max(options.tol or 0, np.finfo(self._plan.layout.dtype).eps) ** 0.5
+        return monitor.loss > lowest * (1 + 100 * slack) + slack**2 * monitor.reference
+
+    def _working_rate(self, numbers: Numbers, monitor: Monitor, ball: HeavyBall | None) -> float:
+        plan, curvature = self._plan, self._curvature(numbers)
+        rate = stability.batch_limit(curvature) / 2
+        if plan.algorithm.batch_size:
+            row_curvature = self._row_curvature + plan.quadratic(numbers).ridge.max()
+            momentum = ball.momentum if ball else 0.0
+            rate = stability.safe_rate(
+                curvature, row_curvature, plan.algorithm.batch_size, momentum
+            )
+        if ball is None:
+            if ignores_gradient_size(plan.algorithm, numbers, plan.basis.size):
+                # A step this long in every parameter changes the loss by about its own size.
+                rate = (monitor.reference / curvature / plan.basis.size) ** 0.5
+            rate /= 10
+        tried = ball.rate if ball else numbers.rate
+        rate = rate if tried is None or rate < tried else float(tried) / 10
+        unit = 10.0 ** (math.floor(math.log10(rate)) - 1)
+        return float(f"{rate // unit * unit:.2g}")
+
+    def _curvature(self, numbers: Numbers) -> float:
+        quadratic = self._plan.quadratic(numbers)
+        key = quadratic.ridge.tobytes()
+        if key not in self._curvatures:
+            self._curvatures[key] = stability.largest_curvature(quadratic)
+        return self._curvatures[key]
+
+    @functools.cached_property
+    def _row_curvature(self) -> float:
+        square = self._plan.loop.data.largest_square()  # type: ignore[attr-defined]
+        return recipes.curvature_of(self._plan.algorithm.loss) * float(square)
+
+
+def warn_if_short(fit: Fit, numbers: Numbers, monitor: Monitor, stacklevel: int) -> None:
+    if fit.status == "finished" and numbers.tol >= 0:
+        message = (
+            f"The loss had not settled at its lowest after {fit.epochs:,} epochs (tol="
+            f"{float(numbers.tol):g}). Allow more epochs, or leave learning_rate, optimizer and "
+            "precondition out and jaxreg will reach the optimum."
+        )
+    elif fit.loss > 10 * monitor.reference:
+        message = (
+            f"The loss ended at {fit.loss:.3g}, far above the {fit.losses[0]:.3g} that it began "
+            "with. Lower the learning rate, or allow more epochs."
+        )
+    else:
+        return
+    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)

@@ -1,0 +1,74 @@
+import pickle
+
+import jax
+import numpy as np
+import optax
+import pytest
+
+import jaxreg
+from tests.oracles import naive_descent, problem
+
+X, y = problem()
+ADAM = {"optimizer": optax.adam, "learning_rate": 0.05, "batch_size": 7}
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"learning_rate": 0.05, "momentum": 0.9, "record": True},
+        ADAM | {"average": True, "validation": problem(seed=1), "seed": 3},
+        {"learning_rate": optax.cosine_decay_schedule(0.01, 500), "batch_size": 1},
+        {"learning_rate": 0.1, "precondition": "whiten", "record": True, "weights": np.arange(60)},
+        {"batch_size": 7},
+    ],
+)
+def test_resuming_is_bit_identical(options):
+    whole = jaxreg.fit(X, y, epochs=12, **options)
+    first = jaxreg.fit(X, y, epochs=5, **options)
+    for repeated in (options, {}):
+        rest = jaxreg.fit(X, y, epochs=7, resume=first, **repeated)
+        for name in ("theta", "losses", "epochs", "thetas", "validation_losses", "best_epoch"):
+            np.testing.assert_array_equal(getattr(rest, name), getattr(whole, name))
+
+
+def test_resuming_on_other_rows_continues_the_descent():
+    first = jaxreg.fit(X, y, learning_rate=0.1, epochs=50)
+    second = jaxreg.fit(X, 1000 * y, epochs=3, resume=first)
+    expected = naive_descent(X, 1000 * y, 0.1, 3, init=first.theta)[0][-1]
+    np.testing.assert_allclose(second.theta, expected, 1e-11)
+
+
+@pytest.mark.parametrize("first", [lambda: jaxreg.fit(X, y, **ADAM), lambda: jaxreg.solve(X, y)])
+def test_another_optimizer_starts_from_theta(first):
+    first = first()
+    step = {"optimizer": optax.sgd, "learning_rate": 0.1, "batch_size": None}
+    second = jaxreg.fit(X, -y, **step, epochs=3, resume=first)
+    expected = naive_descent(X, -y, 0.1, 3, init=first.theta)[0][-1]
+    np.testing.assert_allclose(second.theta, expected, 1e-11)
+    assert len(second.losses) - 1 == second.epochs == first.epochs + 3
+
+
+def test_a_converged_run_continues_under_a_finer_tolerance():
+    rough = jaxreg.fit(X, y, learning_rate=0.1, tol=1e-2)
+    fine = jaxreg.fit(X, y, tol=1e-10, resume=rough)
+    np.testing.assert_array_equal(fine.theta, jaxreg.fit(X, y, learning_rate=0.1, tol=1e-10).theta)
+
+
+def test_a_pickled_fit_resumes_once_given_what_it_left_behind():
+    optimizer = optax.adam(0.1)
+    first = pickle.loads(pickle.dumps(jaxreg.fit(X, y, optimizer=optimizer, epochs=3)))
+    with pytest.raises(jaxreg.InputError, match="Give optimizer again"):
+        jaxreg.fit(X, y, resume=first)
+    rest = jaxreg.fit(X, y, optimizer=optimizer, resume=first)
+    np.testing.assert_array_equal(rest.theta, jaxreg.fit(X, y, optimizer=optimizer, epochs=6).theta)
+
+
+@pytest.mark.parametrize("options", [{}, ADAM])
+def test_new_numbers_compile_nothing(options, caplog):
+    with jax.log_compiles():
+        jaxreg.fit(*problem(61, 11), **options | {"learning_rate": 0.01, "epochs": 3, "l2": 0.1})
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        changed = {"learning_rate": 0.02, "seed": 9, "tol": 1e-3, "l2": 1, "epochs": 50_000}
+        jaxreg.fit(*problem(61, 11), **options | changed)
+    assert "Compiling" not in caplog.text
