@@ -27,11 +27,13 @@ def compile_for(function: Callable[..., Any], *args: Any, optimise: bool) -> Cal
     the lowered text, so the same loss on other data of the same shape compiles once.
     """
     leaves, structure = jax.tree.flatten(args)
-    flat = jax.jit(lambda *leaves: function(*structure.unflatten(leaves)), keep_unused=True)
+    flat = jax.jit(
+        lambda *leaves: function(*jax.tree.unflatten(structure, leaves)), keep_unused=True
+    )
     lowered = flat.lower(*leaves)
     text = lowered.as_text()
     digest = hashlib.sha256(text.encode()).digest()
-    request = _Request(digest, optimise, jax.config.jax_default_device, lowered)
+    request = _Request(digest, optimise, jax.default_device.value, lowered)
     # The text does not say which Python function a callback calls.
     compiled = (_compile if "callback" in text else _compile_once)(request)
     return lambda *args: compiled(*jax.tree.leaves(args))

@@ -9,6 +9,7 @@ from jaxreg.gradcheck.program import Opaque
 RATIO = 4.0  # between neighbouring steps
 SAFETY = 4.0  # on the estimate of the error
 MAX_STEPS = 40
+MAX_COORDINATES = 32  # with more components, differences are taken along random directions
 
 
 class Sweep(NamedTuple):
@@ -40,10 +41,12 @@ class Differences:
         """Sweep a random direction in which every component has a fair share."""
         rng = np.random.default_rng(seed)
         size = self.point.size
-        leaves = [leaf for leaf in self.point.split(self.point.scale) if leaf.size]
-        typical = np.concatenate([np.full(leaf.size, np.median(leaf)) for leaf in leaves])
+        lengths = self.point.scale
+        if size > MAX_COORDINATES:  # probes are then the only test of a component near zero
+            leaves = [leaf.ravel() for leaf in self.point.split(lengths) if leaf.size]
+            lengths = np.concatenate([np.maximum(leaf, np.median(leaf)) for leaf in leaves])
         shares = rng.choice([-1, 1], size) * rng.uniform(0.5, 1, size)
-        direction = shares * np.maximum(self.point.scale, typical)
+        direction = shares * lengths
         return self._sweep(direction, max(1, 1 / abs(direction).max()), 1)
 
     def locate(self, gradient: np.ndarray, probe: Sweep) -> int:
@@ -75,6 +78,10 @@ class Differences:
         return np.array([self.f.along(flat + step * direction, direction)[0] for step in steps])
 
     def _sweep(self, direction: np.ndarray, longest: float, shortest: float) -> Sweep:
+        if self.f.may_not_end:  # stay close: no component changes its sign
+            used = direction != 0
+            longest = np.min(self.point.scale[used] / abs(direction[used])) / RATIO
+            shortest = min(shortest, longest * RATIO)
         top, bottom = np.log([longest, shortest * self.f.unit**0.7]) / np.log(RATIO)
         steps = RATIO ** np.arange(np.floor(top) - 1, bottom, -1)[:MAX_STEPS]
         value, forward = self.f.along(self.point.flat, direction)

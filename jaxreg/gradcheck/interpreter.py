@@ -17,6 +17,8 @@ from jax.extend.core import JaxprEqn, Literal
 from jaxreg.gradcheck.point import FLOAT64_ROUNDOFF, roundoff
 from jaxreg.gradcheck.rounding import Rounding, apply_rounded, is_inexact
 
+# A finite difference may step to where a loop never ends. The result there is NaN.
+MAX_ITERATIONS = 10_000_000
 _CALLS = frozenset(
     {"jit", "closed_call", "checkpoint", "remat2", "custom_jvp_call", "custom_vjp_call"}
 )
@@ -40,7 +42,10 @@ def evaluate(
     values = dict(zip(variables, map(_widen, [*consts, *args]), strict=True))
 
     def read(var: Any) -> Any:
-        return _widen(np.asarray(var.val, var.aval.dtype)) if type(var) is Literal else values[var]
+        if isinstance(var, Literal):
+            aval: Any = var.aval
+            return _widen(np.asarray(var.val, aval.dtype))
+        return values[var]
 
     for eqn in jaxpr.eqns:
         operands = [read(var) for var in eqn.invars]
@@ -156,8 +161,13 @@ def _while(eqn: JaxprEqn, operands: list[Any], rounding: Rounding | None) -> lis
         ]
         return jax.tree.map(advance, stepped, states) if mask.ndim else stepped
 
-    start = [operands[second:]] * len(patterns)
-    return lax.while_loop(lambda states: jnp.any(active(states)), step, start)[-1]
+    count, states = lax.while_loop(
+        lambda loop: (loop[0] < MAX_ITERATIONS) & jnp.any(active(loop[1])),
+        lambda loop: (loop[0] + 1, step(loop[1])),
+        (0, [operands[second:]] * len(patterns)),
+    )
+    ended = count < MAX_ITERATIONS
+    return [jnp.where(ended, x, np.nan) if is_inexact(x) else x for x in states[-1]]
 
 
 def _scan(eqn: JaxprEqn, operands: list[Any], rounding: Rounding | None) -> list[Any]:

@@ -14,7 +14,7 @@ DIRECTIONS = 2
 class Surroundings(NamedTuple):
     """What the outputs of a program do right next to the point, one flag for each."""
 
-    jumps: np.ndarray  # the two sides differ
+    jumps: np.ndarray  # the two sides differ, or grow without bound
     isolated: np.ndarray  # the value at the point is not the limit of those around it
     undefined: np.ndarray  # not finite on some side
 
@@ -37,8 +37,9 @@ def survey(function: Opaque, floor: float) -> Surroundings:
     def persists(near: np.ndarray, far: np.ndarray) -> np.ndarray:
         return (abs(near) > tolerance + abs(far) / 2).any(axis=0)
 
+    steepens = (abs(ahead) > tolerance + 1.01 * abs(far_ahead)).any(axis=0)
     return Surroundings(
-        jumps=persists(ahead - behind, far_ahead - far_behind),
+        jumps=persists(ahead - behind, far_ahead - far_behind) | (steepens & ~np.isfinite(centre)),
         isolated=persists(ahead - centre, far_ahead - centre),
         undefined=~np.isfinite(ahead + behind).all(axis=0),
     )

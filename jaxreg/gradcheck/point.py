@@ -37,7 +37,8 @@ class Point:
     """
 
     def __init__(self, theta: Any) -> None:
-        with_paths, self.structure = jax.tree.flatten_with_path(theta)
+        with_paths, structure = jax.tree.flatten_with_path(theta)
+        self.structure: Any = structure
         self.paths = ["theta" + jax.tree_util.keystr(path) for path, _ in with_paths]
         self._originals = [leaf for _, leaf in with_paths]
         self.leaves = list(map(_as_float_array, self._originals, self.paths))

@@ -25,11 +25,13 @@ class Opaque:
 
     Attributes:
         unit: The roundoff of the arithmetic in which it runs.
+        may_not_end: Whether it may hold a loop that ends only for suitable inputs.
     """
 
     def __init__(self, function: Callable[[Any], Any], point: Point) -> None:
         self.function, self.point = function, point
         self.unit = float(point.units.max())
+        self.may_not_end = True
 
     def as_written(self, flat: np.ndarray) -> np.ndarray:
         """The result in the user's own precision."""
@@ -54,7 +56,12 @@ class Opaque:
         ahead, behind = (np.array([self(flat + s) for s in side]) for side in (steps, -steps))
         roughness = np.median(abs(ahead - 2 * centre + behind), axis=0)
         sensitivity = np.median(abs(ahead - behind), axis=0) * unit / distance
-        return np.nan_to_num(roughness + sensitivity, posinf=0)
+        # Cancellation, as in 1 - sigmoid(40), can freeze an output that varies elsewhere.
+        frozen = sensitivity == 0
+        if frozen.any():
+            frozen &= self(flat / 16) != centre
+        absorbed = frozen * unit * np.fmax.reduce(abs(centre))
+        return np.nan_to_num(roughness + sensitivity + absorbed, posinf=0)
 
     def reach(self, flat: np.ndarray, floor: float, gain: float) -> np.ndarray:
         """How far ``gain`` times the rounding errors can move each output, across kinks too."""
@@ -86,6 +93,7 @@ class Traced(Opaque):
         self._jaxpr = closed.jaxpr
         self._consts = [jax.device_put(const) for const in closed.consts]
         self.unit = attained_roundoff(closed)
+        self.may_not_end = any(eqn.primitive.name == "while" for eqn in equations(closed))
         sizes = (getattr(var.aval, "size", 0) for eqn in equations(closed) for var in eqn.outvars)
         self._large = max(sizes, default=0) > LARGE_ARRAY
         self._no_errors = rounding.draw(np.random.default_rng(0), gain=0, floor=0)

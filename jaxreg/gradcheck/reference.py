@@ -7,11 +7,10 @@ import jax
 import numpy as np
 
 from jaxreg.gradcheck.diagnosis import TOLERANCE, common_factor
-from jaxreg.gradcheck.differences import Differences, Sweep
+from jaxreg.gradcheck.differences import MAX_COORDINATES, Differences, Sweep
 from jaxreg.gradcheck.point import Point
 from jaxreg.gradcheck.program import Opaque, Traced, program
 
-MAX_COORDINATES = 32  # with more components, differences are taken along random directions
 PROBES = 3
 MAX_FORWARD = 2_000  # forward mode makes one pass for each component
 MAX_REPAIRS = 200  # components that may be replaced one at a time by finite differences

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg.errors import InputError
 from jaxreg.gradcheck import reference as references
 from jaxreg.gradcheck.diagnosis import TOLERANCE, Diagnosis, diagnose, in_noise_units
-from jaxreg.gradcheck.differences import Differences, Sweep
+from jaxreg.gradcheck.differences import MAX_COORDINATES, Differences, Sweep
 from jaxreg.gradcheck.kinks import Surroundings, survey
 from jaxreg.gradcheck.point import Point, flatten, roundoff
 from jaxreg.gradcheck.program import Opaque, Traced, program
@@ -61,7 +61,7 @@ def judge(f: Function, grad: Function | None, point: Point) -> tuple[GradientRep
 
     noise = automatic.noise(point.flat, floor)
     differences = Differences(plain, noise[0] * min(1.0, plain.unit / floor))
-    if point.size <= references.MAX_COORDINATES:
+    if point.size <= MAX_COORDINATES:
         sweeps, probe = list(map(differences.coordinate, range(point.size))), differences.probe(0)
     else:
         sweeps = list(map(differences.probe, range(references.PROBES)))
