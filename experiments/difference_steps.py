@@ -31,13 +31,13 @@ def main(small: bool = False):
         x = points.astype(dtype)
         exact = derivative(x.astype(np.float64))
         for name, (method, power) in METHODS.items():
-            errors = np.median(abs(method(x, steps.astype(dtype)) / exact - 1), axis=0)
+            errors = abs(method(x, steps.astype(dtype)) - exact).mean(axis=0) / abs(exact).mean()
             best, theory = errors.argmin(), np.finfo(dtype).eps ** power
             print(f"{dtype:9}{name:14}{steps[best]:11.0e}{errors[best]:10.1e}{theory:10.1e}")
             (line,) = axes.loglog(steps, errors, label=name)
             axes.axhline(theory, color=line.get_color(), linestyle=":")
         axes.set(title=f"{dtype} (dotted: the floor in theory)", xlabel="step")
-    panels[0].set_ylabel("median relative error")
+    panels[0].set_ylabel("mean error over mean slope")
     panels[0].legend()
     return figure
 

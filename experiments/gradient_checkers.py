@@ -1,4 +1,4 @@
-"""Scores gradient checkers, each at its default tolerances, on planted bugs."""
+"""Scores gradient checkers on planted bugs, at their default tolerances where they have any."""
 
 import importlib.util
 
@@ -99,7 +99,8 @@ def main(small: bool = False):
         gap.hist(errors[chosen].clip(bins[0], bins[-1]), bins, label=label, color=color)
     gap.axvline(10, color="black", linestyle=":", label="jaxreg's threshold")
     gap.set(xscale="log", xlabel="largest error / rounding noise", ylabel="cases")
-    gap.legend()
+    gap.margins(y=0.35)
+    gap.legend(loc="upper right")
     return figure
 
 

@@ -51,10 +51,13 @@ class Opaque:
         unit = max(self.unit, floor)
         # At this distance roundings are independent, and curvature is still below them.
         distance = unit**0.6
+        shifts, steps = distance * self.point.scale * rng.uniform(-1, 1, (2, SAMPLES, flat.size))
+        ahead, middle, behind = (
+            np.array([self(x) for x in flat + shifts + side * steps]) for side in (1, 0, -1)
+        )
+        # Half of all second differences of rounded values are exactly zero, so a median fails.
+        roughness = np.quantile(abs(ahead - 2 * middle + behind), 0.9, axis=0) / 2
         centre = self(flat)
-        steps = distance * self.point.scale * rng.uniform(-1, 1, (SAMPLES // 2, flat.size))
-        ahead, behind = (np.array([self(flat + s) for s in side]) for side in (steps, -steps))
-        roughness = np.median(abs(ahead - 2 * centre + behind), axis=0)
         sensitivity = np.median(abs(ahead - behind), axis=0) * unit / distance
         # Cancellation, as in 1 - sigmoid(40), can freeze an output that varies elsewhere.
         frozen = sensitivity == 0

@@ -102,11 +102,13 @@ def test_finds_one_wrong_component_of_a_custom_rule(size, foreign):
     assert_gradient(faulty, np.cos, theta)
 
 
-def test_a_formula_may_round_more_than_autodiff_does():
+@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("xp", [np, jnp])
+def test_a_formula_may_round_more_than_autodiff_does(xp, x64):
     theta = np.array([0, 0.3, -12, -50])
-    for xp in (np, jnp):
+    with jax.enable_x64(x64):
         assert_gradient(
-            lambda x: jax.nn.softplus(x).sum(), lambda x, xp=xp: 1 - 1 / (1 + xp.exp(x)), theta
+            lambda x: jax.nn.softplus(x).sum(), lambda x: 1 - 1 / (1 + xp.exp(x)), theta
         )
 
 
