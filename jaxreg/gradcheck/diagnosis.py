@@ -30,7 +30,10 @@ def common_factor(given: np.ndarray, expected: np.ndarray, noise: np.ndarray) ->
         return None
     weights = x / abs(x).max()
     for factor in (-1.0, float(weights @ y / (weights @ x))):
-        if factor != 0 and np.all(abs(y - factor * x) <= TOLERANCE * max(1, abs(factor))):
+        # The given formula has noise of its own, so a factor that explains a glaring error may
+        # leave a little more than the tolerance.
+        slack = np.clip(abs(factor - 1) * abs(x).max() / (100 * TOLERANCE), 1, 5)
+        if factor != 0 and np.all(abs(y - factor * x) <= slack * TOLERANCE * max(1, abs(factor))):
             return factor
     return None
 

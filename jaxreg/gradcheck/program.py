@@ -32,6 +32,7 @@ class Opaque:
         self.function, self.point = function, point
         self.unit = float(point.units.max())
         self.may_not_end = True
+        self._growth = 1.0
 
     def as_written(self, flat: np.ndarray) -> np.ndarray:
         """The result in the user's own precision."""
@@ -66,6 +67,18 @@ class Opaque:
         absorbed = frozen * unit * np.fmax.reduce(abs(centre))
         return np.nan_to_num(roughness + sensitivity + absorbed, posinf=0)
 
+    def presummed_noise(self, flat: np.ndarray, floor: float) -> np.ndarray:
+        """The noise of an equivalent formula that sums over the data first, as a Gram matrix does.
+
+        The error of such a sum is frozen into a constant, where no rerun shows it. It acts as
+        an error of the same relative size in theta.
+        """
+        distance = HEADROOM * self.unit
+        shares = np.random.default_rng(0).uniform(-1, 1, (SAMPLES, flat.size))
+        changes = np.array([self(x) for x in flat * (1 + distance * shares)]) - self(flat)
+        response = np.nan_to_num(np.median(abs(changes), axis=0), posinf=0) / distance
+        return response * floor * self._growth
+
     def reach(self, flat: np.ndarray, floor: float, gain: float) -> np.ndarray:
         """How far ``gain`` times the rounding errors can move each output, across kinks too."""
         return np.fmax.reduce(abs(self._deviations(flat, floor, gain)), axis=0)
@@ -97,6 +110,7 @@ class Traced(Opaque):
         self._consts = [jax.device_put(const) for const in closed.consts]
         self.unit = attained_roundoff(closed)
         self.may_not_end = any(eqn.primitive.name == "while" for eqn in equations(closed))
+        self._growth = rounding.largest_growth(equations(closed))
         sizes = (getattr(var.aval, "size", 0) for eqn in equations(closed) for var in eqn.outvars)
         self._large = max(sizes, default=0) > LARGE_ARRAY
         self._no_errors = rounding.draw(np.random.default_rng(0), gain=0, floor=0)

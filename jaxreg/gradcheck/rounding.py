@@ -6,7 +6,7 @@ which the gradient of ``max`` relies on, and no random state is threaded through
 
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -78,10 +78,20 @@ def apply_rounded(
         bits = functools.reduce(lax.add, map(_bits, inputs))
         growth = 1.0 if name in CORRECTLY_ROUNDED else LIBRARY_ERROR
         return [disturb(y, bits, growth) for y in apply(*operands)]
-    # A long sum gathers error like a random walk, whether its terms cancel or not.
-    growth = max(1.0, math.sqrt(terms) / 2)
+    growth = _growth(terms)
     results = apply(*(disturb(x, _bits(x), growth) if is_inexact(x) else x for x in operands))
     return [disturb(y, _bits(y), growth) if is_inexact(y) else y for y in results]
+
+
+def largest_growth(eqns: Iterable[JaxprEqn]) -> float:
+    """How many roundoffs the longest sum among ``eqns`` gathers."""
+    sums = (eqn for eqn in eqns if eqn.primitive.name in ("dot_general", "reduce_sum"))
+    return _growth(max((_terms_per_output(eqn) or 1 for eqn in sums), default=1))
+
+
+def _growth(terms: float) -> float:
+    """A long sum gathers error like a random walk, whether its terms cancel or not."""
+    return max(1.0, math.sqrt(terms) / 2)
 
 
 def _bits(x: Any) -> Any:

@@ -77,7 +77,9 @@ def judge(f: Function, grad: Function | None, point: Point) -> tuple[GradientRep
         else:
             own = program(lambda theta: point.structure.flatten_up_to(grad(theta)), point)
             precise = own(point.flat) if isinstance(own, Traced) else given
-            truth = _allow_for(precise, own.noise(point.flat, floor), given, truth)
+            presummed = automatic.presummed_noise(point.flat, floor)[1:]
+            own_noise = np.hypot(own.noise(point.flat, floor), presummed)
+            truth = _allow_for(precise, own_noise, given, truth)
         errors = in_noise_units(given, truth.gradient, truth.noise)
 
     wrong, unknown = errors > TOLERANCE, ~np.isfinite(truth.gradient)

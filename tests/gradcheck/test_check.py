@@ -199,3 +199,16 @@ def test_hessian(bug, kind):
         return jnp.sum(100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2)
 
     assert check_hessian(rosenbrock, lambda x: bug(scipy.optimize.rosen_hess(x)), X).kind == kind
+
+
+def test_allows_for_the_rounding_frozen_into_a_gram_matrix():
+    rng = np.random.default_rng(0)
+    A = rng.uniform(1, 2, (4000, 3)).astype(np.float32)
+    y = (A @ X + rng.normal(size=4000) / 10).astype(np.float32)
+    gram, moment = (A[:, :, None] * A[:, None]).cumsum(axis=0)[-1], A.T @ y  # a running sum
+
+    def f(t):
+        return jnp.sum((A @ t - y) ** 2) / 2
+
+    assert_gradient(f, lambda t: gram @ t - moment, X)
+    assert not check_gradient(f, lambda t: 1.001 * gram @ t - moment, X)
