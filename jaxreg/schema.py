@@ -145,7 +145,7 @@ class Schema:
         raise InputError("The model's list of columns is damaged. Fit and save the model again.")
 
     def encode(self, frame: "pd.DataFrame") -> np.ndarray:
-        """The (n, d) float64 features of a data frame, with NaN in rows that miss a cell.
+        """The (n, d) float64 features of a data frame, with NaN for each missing cell.
 
         Columns are matched by name, and others are ignored.
         """
@@ -169,9 +169,7 @@ class Schema:
             values if column.levels is None else column.indicators(values, self.na, where)
             for values, column in zip(cells, self.columns, strict=True)
         ]
-        X = np.column_stack([np.empty((rows, 0)), *parts])
-        X[np.isnan(X).any(axis=1)] = np.nan
-        return X
+        return np.vstack([np.empty((0, rows)), *(part.T for part in parts)]).T
 
     def _numbers(self, series: "pd.Series", name: str) -> np.ndarray:
         from jaxreg.files.cells import Notation, to_numbers

@@ -11,7 +11,7 @@ from jaxreg.errors import InputError
 from jaxreg.schema import Column, Schema, fold
 
 SCHEMA = Schema((Column("size", ("4", "L", "None")), Column("area")), na=("-1",))
-GAP = [np.nan] * 3
+GAP = np.nan
 
 
 def test_columns_are_matched_by_name_and_the_frame_is_untouched():
@@ -23,10 +23,11 @@ def test_columns_are_matched_by_name_and_the_frame_is_untouched():
 
 
 @pytest.mark.parametrize("dtype", [object, "Float64", "float32", "string", "category"])
-def test_a_missing_cell_makes_its_row_nan(dtype):
+def test_a_missing_cell_is_nan(dtype):
     area = pd.Series([1.5, None, 3, 4, -1], dtype=object).astype(dtype)
     frame = pd.DataFrame({"size": ["L", "L", None, "n/a", "L"], "area": area})
-    assert_array_equal(SCHEMA.encode(frame), [[1, 0, 1.5], GAP, GAP, GAP, GAP])
+    expected = [[1, 0, 1.5], [1, 0, GAP], [GAP, GAP, 3], [GAP, GAP, 4], [1, 0, GAP]]
+    assert_array_equal(SCHEMA.encode(frame), expected)
 
 
 def test_numeric_names_need_not_be_text():

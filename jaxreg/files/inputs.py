@@ -26,7 +26,7 @@ def read_inputs(
 ) -> Iterator[tuple[pd.DataFrame, np.ndarray]]:
     """Yield a table's cells as text, and their features under `schema`, a chunk at a time.
 
-    Every row keeps its place: one with a missing cell is all NaN in X. There is always at least
+    Every row keeps its place: a missing cell is NaN in X. There is always at least
     one chunk, so that the columns' names are known. The options are those of `read_table`.
     """
     schema = replace(schema, na=schema.na + as_texts(na))

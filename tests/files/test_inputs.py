@@ -8,7 +8,7 @@ from jaxreg.files.table import read_inputs
 from jaxreg.schema import Column, Schema
 
 SCHEMA = Schema((Column("x"), Column("g", ("a", "New York"))), na=("-999",))
-GAP = [np.nan, np.nan]
+GAP = np.nan
 
 
 @pytest.fixture
@@ -28,7 +28,7 @@ def test_cells_stay_as_written_and_rows_stay_in_place(read):
     frame, X = read("\n".join(["id;G;X", *rows, ";;", ""]))
     assert list(frame.columns) == ["id", "G", "X"]
     assert frame.to_numpy().tolist() == [row.split(";") for row in rows]
-    assert_array_equal(X, [[1.5, 1], GAP, GAP, GAP, GAP, [3, 0]])
+    assert_array_equal(X, [[1.5, 1], [GAP, 0], [GAP, GAP], [2, GAP], [GAP, 0], [3, 0]])
 
 
 @pytest.mark.parametrize(
