@@ -46,7 +46,7 @@ def fold(
     # A kernel's result may be width x width, so a block must be well taller than that.
     rows = min(chunk.size, max(_HOST_BLOCK // width, 4 * width))
 
-    def fold_span(starts: range) -> Any:
+    def fold_span(starts: Iterator[int]) -> Any:
         buffer = np.ones((rows, width), order="F" if by_columns else "C")
 
         def run(start: int) -> Any:
@@ -61,12 +61,14 @@ def fold(
     return functools.reduce(combine, in_threads(fold_span, range(0, chunk.size, rows)))
 
 
-def in_threads(work: Callable[[range], Any], starts: range) -> list[Any]:
+def in_threads(work: Callable[[Iterator[int]], Any], starts: range) -> list[Any]:
     """Share `starts` out among threads. BLAS's own threads gain nothing on narrow blocks."""
+
+    abandoned = threading.Event()
 
     def quiet_work(span: range) -> Any:
         with np.errstate(all="ignore"):  # callers check what comes back, and name the row
-            return work(span)
+            return work(start for start in span if not abandoned.is_set())
 
     threads = min(_usable_cores(), _MOST_THREADS, len(starts) // 2)
     if threads <= 1:
@@ -77,7 +79,8 @@ def in_threads(work: Callable[[range], Any], starts: range) -> list[Any]:
         try:
             return list(pool.map(quiet_work, spans))
         finally:
-            pool.shutdown(wait=False)  # so that Ctrl-C does not wait for the pass
+            abandoned.set()  # so that Ctrl-C does not wait for the rest of the pass
+            pool.shutdown()
 
 
 def on_each_device(

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -79,7 +79,7 @@ class Layout:
         design = _aligned_empty((len(X), basis.size), self.dtype)
         rows = max(2**16 // X.shape[1], 256)
 
-        def fill(starts: range) -> bool:
+        def fill(starts: Iterator[int]) -> bool:
             finite = True
             for start in starts:
                 block, out = X[start : start + rows], design[start : start + rows]

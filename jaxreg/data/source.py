@@ -78,8 +78,10 @@ class Source:
         if self.known_summary is None and self.whole is not None and self._is_local_array:
             y, weights = self.whole.y.astype(np.float64, copy=False), self.whole.weights
             xp = y.__array_namespace__()
-            deviations = y - xp.average(y, weights=weights) if centred else y
-            return float(xp.average(deviations**2, weights=weights))
+            if centred:
+                y = y - y[0]  # so that a constant target gives exactly 0
+                y = y - xp.average(y, weights=weights)
+            return float(y @ y / len(y) if weights is None else xp.average(y**2, weights=weights))
         factor = self.summary.factor[1:] if centred else self.summary.shifted(0)
         return float(np.sum(factor[:, -1] ** 2) / self.summary.total_weight)
 

@@ -1,5 +1,6 @@
 import pickle
 
+import chex
 import jax
 import numpy as np
 import optax
@@ -27,6 +28,7 @@ def test_resuming_is_bit_identical(options):
     first = jaxreg.fit(X, y, epochs=5, **options)
     for repeated in (options, {}):
         rest = jaxreg.fit(X, y, epochs=7, resume=first, **repeated)
+        chex.assert_trees_all_equal(rest.continuation.leaves, whole.continuation.leaves)
         for name in ("theta", "losses", "epochs", "thetas", "validation_losses", "best_epoch"):
             np.testing.assert_array_equal(getattr(rest, name), getattr(whole, name))
 
