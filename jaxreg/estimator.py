@@ -76,7 +76,7 @@ class LinearRegression(RegressorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit afresh. Weights act as repeat counts."""
         for name in _LEARNT:
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         keywords = self._keywords()
         source = self._source(X, y, sample_weight, parse_options(keywords))
         model = fit(source, **keywords)
@@ -189,7 +189,7 @@ class LinearRegression(RegressorMixin, BaseEstimator):
                 model = fit(chunk, **keywords)
         except DivergenceError as error:
             model, verdict = dataclasses.replace(error.fit, status="finished"), error
-        y = np.asarray(chunk.load().y, np.float64)
+        y = chunk.load().y.astype(np.float64)
         with jax.enable_x64(True):
             baseline = float(options.row_loss(0 * y, y).mean())
         scale = max(baseline, getattr(self, "_loss_scale", model.losses[0]))

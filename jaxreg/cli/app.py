@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from jaxreg.cli.command import Command, command
+from jaxreg.cli.command import Command, command, importing
 from jaxreg.cli.flags import (
     Columns,
     Features,
@@ -65,7 +65,8 @@ def demo(plot: Plot = None) -> None:
 
     With matplotlib installed, the figure goes to jaxreg-demo.png unless that file exists.
     """
-    from jaxreg.cli import demo
+    with importing():
+        from jaxreg.cli import demo
 
     demo.run(plot)
 
@@ -98,7 +99,8 @@ def fit(
     With no options it reaches the least-squares answer. Files are streamed, so they may be larger
     than memory.
     """
-    from jaxreg.cli import fit, job
+    with importing():
+        from jaxreg.cli import fit, job
 
     work = job.Job(files, columns, form, [objective, step, training, history], save=save, plot=plot)
     fit.run(work, json)
@@ -124,7 +126,8 @@ def predict(
     Writes the table's columns and then `prediction`, as CSV. Columns are matched by name; if the
     names differ from the model's, list them in its order with --features.
     """
-    from jaxreg.cli import predict
+    with importing():
+        from jaxreg.cli import predict
 
     predict.run(model, files, output, features, form)
 
@@ -159,7 +162,8 @@ def sweep(
     training: Training,
 ) -> None:
     """Try every combination of some options, and name the best."""
-    from jaxreg.cli import job, sweep
+    with importing():
+        from jaxreg.cli import job, sweep
 
     work = job.Job(files, columns, form, [objective, step, training], save=save, plot=plot)
     sweep.run(work, grid or [], json)
@@ -189,7 +193,8 @@ def compare(
     training: Training,
 ) -> None:
     """Compare optimizers, each tuned with the same effort."""
-    from jaxreg.cli import compare, job
+    with importing():
+        from jaxreg.cli import compare, job
 
     work = job.Job(files, columns, form, [objective, training], plot=plot)
     compare.run(work, optimizers, trials, seeds, json)
@@ -207,6 +212,7 @@ def check(
     Compares the closed form, jax.grad and finite differences at zeros, at a random point and at
     the optimum.
     """
-    from jaxreg.cli import check, job
+    with importing():
+        from jaxreg.cli import check, job
 
     check.run(job.Job(files, columns, form, [objective]), json)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import warnings
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,7 +29,7 @@ def run(job: Job, as_json: bool) -> None:
     rows = job.sample(_MOST_NUMBERS)
     with jax.enable_x64(True):
         data = dict(zip(("X", "y", "weights"), jax.device_put(rows), strict=False))
-        settings = data | {"loss": options.row_loss, "l2": options.l2}
+        settings: dict[str, Any] = data | {"loss": options.row_loss, "l2": options.l2}
         objective = functools.partial(model.objective, **settings)
         closed_form = functools.partial(model.objective_gradient, **settings)
         verdicts = {

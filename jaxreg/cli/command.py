@@ -1,8 +1,8 @@
 """What every command shares: groups of flags, notes for warnings, and the exit status."""
 
 import contextlib
-import dataclasses
 import functools
+import gc
 import inspect
 import re
 import sys
@@ -19,8 +19,13 @@ from jaxreg.errors import ConvergenceWarning, DivergenceError, InputError
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
-_GROUPS = {
-    field.name: group for group in Group.__subclasses__() for field in dataclasses.fields(group)
+_GROUPS = {name: group for group in Group.__subclasses__() for name in group.__annotations__}
+_PHRASES = {
+    "replace=True": "replace=",
+    "=(X, y)": "=FILE",
+    "jaxreg.sweep": "jaxreg sweep",
+    " or an optax schedule": "",
+    "optimizer factory": "optimizer",
 }
 _KEYWORD = re.compile(r"(?<![\w'-])(?:(learning_rate|batch_size)\b(?!=)|(\w+)=)")
 
@@ -62,6 +67,17 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@contextlib.contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many objects and little garbage, so the collector is kept away from them."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def note(text: str, label: str = "Note") -> None:
     print(f"{label}: {text}", file=sys.stderr)
 
@@ -74,7 +90,9 @@ def as_flags(message: object) -> str:
         flag = "--" + name.replace("_", "-") + (" " if match[2] else "")
         return flag if name in _GROUPS else match[0]
 
-    text = re.sub(r"(?<=\w)=True\b", "=", str(message)).replace("=(X, y)", "=FILE")
+    text = str(message)
+    for python, shell in _PHRASES.items():
+        text = text.replace(python, shell)
     return _KEYWORD.sub(respell, text).replace("  ", " ")
 
 

@@ -11,7 +11,7 @@ from jaxreg.cli.report import number, say
 from jaxreg.errors import DivergenceError, InputError
 from jaxreg.result import Fit
 
-_RATES = {"too low": 0.001, "about right": 0.08, "too high": 0.09}
+_RATES = {"too low": 0.001, "about right": 0.05, "too high": 0.1}
 _EPOCHS = 248
 _FIGURE = "jaxreg-demo.png"
 
@@ -29,12 +29,12 @@ def run(plot: str | None) -> None:
     ]
     report.print_table(["rate", "", "intercept", "slope", "loss", "status"], rows)
 
-    low, good, high = (fit.loss for fit in fits.values())
+    low, good, high = fits.values()
     limit = jaxreg.theory.max_learning_rate(x)
     automatic = jaxreg.fit(x, y)
-    say(f"\nToo low: the loss fell from {fits['too low'].losses[0]:g} to {low:.3g}, and crawls on.")
-    say(f"About right: the same number of steps left a loss of {good:.2g}.")
-    say(f"Too high: above {limit:.4g} each step overshoots further. The loss grew to {high:.2g}.")
+    say(f"\nToo low: the loss fell from {low.losses[0]:g} to {low.loss:.3g}, and crawls on.")
+    say(f"About right: the same number of steps left a loss of {good.loss:.2g}.")
+    say(f"Too high: above {limit:.4g} each step overshoots more. Stopped at epoch {high.epochs}.")
     intercept, slope = automatic.theta.round(9) + 0.0  # adding 0 turns -0 into 0
     say(
         f"With no rate given, jaxreg picks the step: intercept {intercept:g} and slope {slope:g}, "

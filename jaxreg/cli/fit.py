@@ -61,7 +61,7 @@ def _standing(fit: Fit, summary: Summary, options: Options) -> Standing:
     excess = np.sum((rows[:, :-1] @ offset) ** 2)
     gap = scale * excess / summary.total_weight + options.l2 * np.sum(offset[1:] ** 2)
     rounding = (100 * np.finfo(fit.theta.dtype).eps) ** 2 * np.sum(rows[:, -1] ** 2)
-    near = not excess > (_NEAR * best.residual_sd) ** 2 + rounding
+    near = excess <= np.nan_to_num(_NEAR * (best.residual_sd or 0)) ** 2 + rounding
     return Standing(float(gap), best.stderr if near else None)
 
 
@@ -87,7 +87,7 @@ def _fields(job: Job, fit: Fit, standing: Standing) -> dict[str, Any]:
     }
 
 
-def _lowest_held_out(fit: Fit) -> float | None:
+def _lowest_held_out(fit: Fit) -> Any:
     return None if fit.validation_losses is None else fit.validation_losses[fit.best_epoch]
 
 
@@ -112,4 +112,4 @@ def _print_outcome(fit: Fit, standing: Standing, intercept: bool) -> None:
     gap = "" if standing.gap is None else f", gap to the optimum {number(standing.gap, 2)}"
     say(f"Status: {fit.status} after {counted(fit.epochs, 'epoch')}{gap}.")
     if standing.gap is not None and standing.stderr is None:
-        say("No standard errors: these coefficients are not yet the least-squares ones.")
+        say("No standard errors: they belong to the optimum, which this run has not reached.")

@@ -38,7 +38,8 @@ class Job:
         self._files, self._columns, self._form = files, columns, values.form_options(form)
         self._save, self._plot = save, plot
         given = {name: value for group in groups for name, value in group.given().items()}
-        self.options = {"progress": True} | {n: values.option(n, v) for n, v in given.items()}
+        self.options: dict[str, Any] = {"progress": True}
+        self.options |= {name: values.option(name, value) for name, value in given.items()}
         outputs.check_outputs(
             {"--save": save, "--plot": plot, "--checkpoint": given.get("checkpoint")},
             [*files, given.get("validation"), given.get("resume")],
@@ -49,9 +50,9 @@ class Job:
     def read(self, more_options: Mapping[str, Any] | None = None) -> Source:
         """Summarise the table in one pass, once the options are known to be usable."""
         held_out = self.options.get("validation")
-        stand_in = {"validation": ([], [])} if held_out else {}
+        stand_in = {"validation": (None, None)} if held_out else {}
         parsed = values.checked({**self.options, **stand_in, **(more_options or {})})
-        columns = {
+        columns: dict[str, Any] = {
             name: values.names(value) if isinstance(value, list) else value
             for name, value in self._columns.given().items()
         }

@@ -1,6 +1,7 @@
 """`jaxreg sweep`."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 
 import jaxreg
 from jaxreg.cli import report, values
-from jaxreg.cli.command import as_flags
+from jaxreg.cli.command import as_flags, note
 from jaxreg.cli.job import Job
 from jaxreg.cli.report import counted, number, say
 from jaxreg.errors import InputError
@@ -30,13 +31,21 @@ def run(job: Job, axes: list[str], as_json: bool) -> None:
         labels = grid = {"learning_rate": _rates_around_limit(job)}
     runs = jaxreg.sweep(source, grid=grid, **job.options)
 
+    if "loss" in grid or ("l2" in grid and "validation" not in job.options):
+        note(
+            "These runs minimise different things, so the lowest loss need not be the best model. "
+            "To choose l2, give --validation rows."
+        )
+
     records = {index: _record(runs, labels, index) for index in np.ndindex(runs.status.shape)}
-    best = None if runs.best_index is None else records[runs.best_index] | _model(runs)
+    best = None
+    if runs.best_index is not None:
+        best = records[runs.best_index] | report.fit_fields(runs.best)
     if not as_json:
         report.print_reading(job.table)
         _print_runs(list(records.values()), best)
     if best:
-        job.write(lambda: jaxreg.plot.sweep_figure(runs), runs.best)
+        job.write(lambda: jaxreg.plot.sweep_figure(replace(runs, grid=labels)), runs.best)
     if as_json:
         fields = {"grid": labels, "best": best, "runs": list(records.values())}
         report.print_json(fields | report.reading_fields(job.table))
@@ -76,10 +85,6 @@ def _record(runs: Sweep, labels: dict[str, list[Any]], index: tuple[int, ...]) -
             {} if runs.validation_loss is None else {"validation_loss": runs.validation_loss[index]}
         ),
     }
-
-
-def _model(runs: Sweep) -> dict[str, Any]:
-    return report.fit_fields(runs.best)
 
 
 def _print_runs(records: list[dict[str, Any]], best: dict[str, Any] | None) -> None:

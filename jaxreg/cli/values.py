@@ -47,6 +47,16 @@ def option(name: str, given: Any) -> Any:
 
 
 def checked(options: Mapping[str, Any]) -> Options:
+    factory = options.get("optimizer")
+    if (
+        "momentum" in options
+        and callable(factory)
+        and "momentum" not in factory_parameters(factory)
+    ):
+        raise InputError(
+            "This optimizer has no --momentum. Put its own arguments after its name, as in "
+            "--optimizer adam:b1=0.8."
+        )
     try:
         return parse_options(options)
     except InputError as error:
@@ -110,7 +120,7 @@ def _factories() -> dict[str, Callable[..., Any]]:
         name: function
         for name, function in sorted(functions.items())
         if next(iter(factory_parameters(function)), "").endswith("learning_rate")
-        and not name.startswith("scale")
+        and not name.startswith(("_", "scale"))
     }
 
 

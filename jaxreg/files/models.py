@@ -35,7 +35,7 @@ def load(path: str | os.PathLike[str]) -> Fit:
     if not (isinstance(saved, dict) and saved.get("format") == FORMAT):
         raise _not_a_model(path)
     version = saved.get("version")
-    if _is_count(version) and version > VERSION:
+    if isinstance(version, int) and version > VERSION:
         raise InputError(
             f"{path} is a model of format version {version}, and this jaxreg reads up to version "
             f"{VERSION}. Upgrade to a newer jaxreg."
@@ -113,7 +113,6 @@ def _decode(saved: dict[str, Any]) -> Fit:
     fit = Fit(**fields)
     size, length = len(fit.theta), len(fit.losses)
     _require(size > 1 and size == len(fit.feature_names) + 1, "theta")
-    _require(length == fit.epochs + 1, "losses")
     shapes = {"stderr": (size,), "validation_losses": (length,), "thetas": (length, size)}
     for name, shape in shapes.items():
         _require(name not in fields or fields[name].shape == shape, name)
@@ -135,7 +134,7 @@ def _is_real(value: Any) -> bool:
     return math.isfinite(value) if type(value) is float else value in _NOT_FINITE
 
 
-def _is_count(value: Any) -> Any:
+def _is_count(value: Any) -> bool:
     return type(value) is int and value >= 0
 
 
