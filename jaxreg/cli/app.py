@@ -102,8 +102,10 @@ def fit(
     with importing():
         from jaxreg.cli import fit, job
 
-    work = job.Job(files, columns, form, [objective, step, training, history], save=save, plot=plot)
-    fit.run(work, json)
+    with job.Job(
+        files, columns, form, [objective, step, training, history], save=save, plot=plot
+    ) as work:
+        fit.run(work, json)
 
 
 @app.command(
@@ -165,8 +167,8 @@ def sweep(
     with importing():
         from jaxreg.cli import job, sweep
 
-    work = job.Job(files, columns, form, [objective, step, training], save=save, plot=plot)
-    sweep.run(work, grid or [], json)
+    with job.Job(files, columns, form, [objective, step, training], save=save, plot=plot) as work:
+        sweep.run(work, grid or [], json)
 
 
 @app.command(
@@ -196,8 +198,8 @@ def compare(
     with importing():
         from jaxreg.cli import compare, job
 
-    work = job.Job(files, columns, form, [objective, training], plot=plot)
-    compare.run(work, optimizers, trials, seeds, json)
+    with job.Job(files, columns, form, [objective, training], plot=plot) as work:
+        compare.run(work, optimizers, trials, seeds, json)
 
 
 @app.command(
@@ -215,4 +217,5 @@ def check(
     with importing():
         from jaxreg.cli import check, job
 
-    check.run(job.Job(files, columns, form, [objective]), json)
+    with job.Job(files, columns, form, [objective]) as work:
+        check.run(work, json)

@@ -27,7 +27,7 @@ def run(plot: str | None) -> None:
         [label, f"{_RATES[label]:g}", *(number(v, 5) for v in (*fit.theta, fit.loss)), fit.status]
         for label, fit in fits.items()
     ]
-    report.print_table(["rate", "", "intercept", "slope", "loss", "status"], rows)
+    report.print_table(["run", "rate", "intercept", "slope", "loss", "status"], rows)
 
     low, good, high = fits.values()
     limit = jaxreg.theory.max_learning_rate(x)

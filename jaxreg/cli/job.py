@@ -1,8 +1,9 @@
 """The steps that fit, sweep, compare and check share: check the flags, read, then save."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -37,6 +38,8 @@ class Job:
     ) -> None:
         self._files, self._columns, self._form = files, columns, values.form_options(form)
         self._save, self._plot = save, plot
+        self._bar = contextlib.ExitStack()
+        self._show: Callable[[float], None] | None = None
         given = {name: value for group in groups for name, value in group.given().items()}
         self.options: dict[str, Any] = {"progress": True}
         self.options |= {name: values.option(name, value) for name, value in given.items()}
@@ -47,6 +50,12 @@ class Job:
         if "resume" in given:
             self.options["resume"] = models.load(given["resume"])
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._bar.close()
+
     def read(self, more_options: Mapping[str, Any] | None = None) -> Source:
         """Summarise the table in one pass, once the options are known to be usable."""
         held_out = self.options.get("validation")
@@ -56,36 +65,30 @@ class Job:
             name: values.names(value) if isinstance(value, list) else value
             for name, value in self._columns.given().items()
         }
-        self.table = read_table(self._files, **columns, **self._form)
-        with progress_bar("Reading", parsed.progress) as show, jax.enable_x64(True):
-            self.table.progress = show
+        self.table = read_table(self._files, **columns, **self._form, progress=self._show_pass)
+        with jax.enable_x64(True):
             self.source = open_source(self.table, None, parsed)
             if parsed.checkpoint is not None:
                 self.source.digest()  # hashed in the same pass
             self.source.summary  # noqa: B018
-        self.table.progress = None
         if held_out:
             self.options["validation"] = self._held_out(held_out)
         return self.source
 
     def sample(self, numbers: int) -> tuple[np.ndarray, ...]:
         """`(X, y)` or `(X, y, weights)` of about this size. All rows that count are as likely."""
-        rows, features = self.source.shape
-        most = max(numbers // (features + 1), 100)
+        most = max(numbers // (self.source.shape[1] + 1), 100)
         random = np.random.default_rng(0)
         keys, kept = np.empty(0), None
-        with progress_bar("Sampling", bool(self.options["progress"]) and rows > most) as show:
-            self.table.progress = show
-            for chunk in self.table:
-                if len(chunk) == 3:
-                    chunk = tuple(array[chunk[2] > 0] for array in chunk)
-                # The rows with the lowest random keys are a uniform sample of those seen so far.
-                keys = np.append(keys, random.random(len(chunk[0])))
-                chosen = np.sort(np.argpartition(keys, most)[:most]) if len(keys) > most else ...
-                if kept is not None:
-                    chunk = tuple(map(np.concatenate, zip(kept, chunk, strict=True)))
-                keys, kept = keys[chosen], tuple(array[chosen] for array in chunk)
-        self.table.progress = None
+        for chunk in self.table:
+            if len(chunk) == 3:
+                chunk = tuple(array[chunk[2] > 0] for array in chunk)
+            # The rows with the lowest random keys are a uniform sample of those seen so far.
+            keys = np.append(keys, random.random(len(chunk[0])))
+            chosen = np.sort(np.argpartition(keys, most)[:most]) if len(keys) > most else ...
+            if kept is not None:
+                chunk = tuple(map(np.concatenate, zip(kept, chunk, strict=True)))
+            keys, kept = keys[chosen], tuple(array[chosen] for array in chunk)
         assert kept is not None
         return kept
 
@@ -97,6 +100,15 @@ class Job:
         if self._plot:
             contents[self._plot] = outputs.image(draw(), self._plot)
         outputs.write_all(contents)
+
+    def _show_pass(self, fraction: float) -> None:
+        """A bar for each pass over the files, whoever makes it."""
+        if self._show is None:
+            self._show = self._bar.enter_context(progress_bar("Reading", self.options["progress"]))
+        self._show(fraction)
+        if fraction >= 1:
+            self._bar.close()
+            self._show = None
 
     def _held_out(self, path: str) -> tuple[np.ndarray, ...]:
         """The complete rows of another file, with the training table's columns and levels."""

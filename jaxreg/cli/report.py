@@ -17,7 +17,7 @@ from jaxreg.result import Fit
 from jaxreg.schema import listing, quoted
 
 _GAP = 2  # between columns
-_NARROWEST_LABEL = 12
+_NARROWEST_LABEL = 14
 
 
 def shown(text: object) -> str:
@@ -52,6 +52,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     numbers = sum(widths) + _GAP * len(widths)
     if (console := Console()).is_terminal:
         label = min(label, max(console.width - numbers, _NARROWEST_LABEL))
+        if label + numbers > console.width:
+            _print_stacked(header, rows)
+            return
 
     table = rich.table.Table(box=None, padding=(0, _GAP // 2), pad_edge=False)
     table.add_column(Text(header[0]), overflow="fold")
@@ -61,6 +64,13 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         table.add_row(*map(Text, row))
     console.size = (label + numbers, console.height)
     console.print(table)
+
+
+def _print_stacked(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A cell to a line, for a terminal too narrow for the table."""
+    for row in rows:
+        for position, (title, cell) in enumerate(zip(header, row, strict=True)):
+            say(f"{'  ' if position else ''}{title}: {cell}")
 
 
 def print_json(fields: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import optax
 import pytest
+from rich.text import Text
 
 import jaxreg
 from jaxreg.cli import app, flags
@@ -130,11 +131,12 @@ def test_lists_of_names_and_missing_codes(run_json):
     np.testing.assert_allclose(theta(result), [1, 2, 0], atol=1e-12)
 
 
-def test_a_narrow_terminal_cuts_no_number(run, run_json):
-    narrow = run("fit houses.csv", env={"COLUMNS": "24", "FORCE_COLOR": "1", "TERM": "xterm"})
+@pytest.mark.parametrize("width", [40, 24])
+def test_a_narrow_terminal_cuts_no_number(run, run_json, width):
+    narrow = run("fit houses.csv", env={"COLUMNS": str(width), "FORCE_COLOR": "1", "TERM": "xterm"})
     for value in theta(run_json("fit houses.csv")):
         assert f"{value:.7g}" in narrow.stdout
-    assert "district=riverside" not in narrow.stdout  # it was the names that wrapped
+    assert max(Text.from_ansi(line).cell_len for line in narrow.stdout.splitlines()) <= width
 
 
 def test_validation_rows_take_the_training_levels(run_json):
