@@ -9,7 +9,7 @@ import numpy as np
 def transitions(curvatures: np.ndarray, rate: float, momentum: float) -> np.ndarray:
     """For each mode, the 2 x 2 matrix that advances its error and its last move by one step."""
     pulls, kept = rate * curvatures, np.full_like(curvatures, momentum)
-    return np.moveaxis([[1 - pulls, kept], [-pulls, kept]], -1, 0)
+    return np.array([[1 - pulls, kept], [-pulls, kept]]).transpose(2, 0, 1)
 
 
 def gap_curve(
@@ -25,7 +25,7 @@ def gap_curve(
     for _ in range(block := min(math.isqrt(epochs) + 1, 1024)):
         table.append(power[:, 0])
         power = step @ power
-    from_error, from_move = np.moveaxis(table, -1, 0)
+    from_error, from_move = np.array(table).transpose(2, 0, 1)
     gaps = []
     for _ in range(epochs // block + 1):
         gaps.append(np.sum((from_error * state[:, 0] + from_move * state[:, 1]) ** 2, axis=1))

@@ -44,7 +44,8 @@ def max_learning_rate(
     """The rate below which descent is stable: for mini-batches, stable in mean square.
 
     It is exact on all rows and with `replace=True`. Otherwise it takes each batch to be an
-    independent subset of the rows, which a shuffled epoch only approximates.
+    independent subset of the rows, which a shuffled epoch only approximates. On large data, the
+    effect of a short last batch is estimated.
 
     >>> round(max_learning_rate([1, 2, 3, 4, 5]), 10)
     0.0845240526
@@ -156,9 +157,7 @@ def _mean_square(
     rows, residuals = problem.samples(modes)
     if not (kept := mean_square.significant(modes.curvatures)).any():
         return None, residuals
-    run = MeanSquare(modes.curvatures[kept], Noise(rows[:, kept]), batches, momentum)
-    _require_time(run.work, "fewer rows or columns, or a batch_size that divides the rows")
-    return run, residuals
+    return MeanSquare(modes.curvatures[kept], Noise(rows[:, kept]), batches, momentum), residuals
 
 
 def _extremes(X: Any, options: dict[str, Any]) -> tuple[float, float]:

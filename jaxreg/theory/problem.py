@@ -16,6 +16,7 @@ from jaxreg.data import hosts
 from jaxreg.data.arrays import as_features, as_numbers, require_finite
 from jaxreg.data.basis import Basis, whiten
 from jaxreg.data.source import Source, as_source
+from jaxreg.data.summary import triangle
 from jaxreg.errors import InputError
 from jaxreg.theory.stability import Quadratic
 
@@ -88,7 +89,7 @@ class Problem:
             rank = len(lengths) if self.l2 else whiten(self.source.summary, self.intercept).size
             if rank and not lengths[0] < _WELL_CONDITIONED * lengths[:rank][-1]:
                 left, lengths, right = _graded_svd(rows)
-            rank = min(rank, np.count_nonzero(lengths**2))
+            rank = min(rank, int(np.count_nonzero(lengths**2)))
             left, lengths, right = left[:, :rank], lengths[:rank], right[:rank]
         directions = right.T if span is None else span @ right.T
         reachable = target @ left
@@ -104,7 +105,7 @@ class Problem:
         (rows, ridge), first = self.quadratic, int(not self.intercept)
         columns, held = np.array(positions) - first, theta[first:].copy()
         held[columns] = 0
-        factor = np.linalg.qr(np.c_[rows[:, columns], rows @ held - self._rows[1]], mode="r")
+        factor = triangle(np.c_[rows[:, columns], rows @ held - self._rows[1]])
         errors = np.sum((values @ factor[:, :-1].T + factor[:, -1]) ** 2, axis=-1)
         return (errors + ridge @ held**2 + values**2 @ ridge[columns]) / 2
 
@@ -165,7 +166,9 @@ def pose_features(X: Any, weights: Any = None, **options: Any) -> Problem:
 
 def source_of_features(X: Any, weights: Any = None) -> Source:
     """For results that need no target. A table or a stream of chunks brings its own."""
-    holds_chunks = isinstance(X, Source | Iterable) and not hasattr(X, "shape")
+    if isinstance(X, Source):
+        return X
+    holds_chunks = isinstance(X, Iterable) and not hasattr(X, "shape")
     if isinstance(X, Sequence) and not isinstance(X, str | bytes):
         first = X[0] if len(X) else None
         holds_chunks = isinstance(first, tuple | list) and any(hasattr(v, "__len__") for v in first)

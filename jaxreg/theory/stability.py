@@ -1,6 +1,7 @@
 """The rates at which descent on a quadratic is stable."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +29,24 @@ def largest_curvature(quadratic: Quadratic) -> float:
     size = len(ridge)
     if size < _LANCZOS_IS_FASTER:
         return float(np.linalg.eigvalsh(rows.T @ rows + np.diag(ridge))[-1])
-    from scipy.sparse.linalg import LinearOperator, eigsh
+    unit = curvature_bound(quadratic)
+    return unit and unit * top_eigenvalue(lambda v: (rows @ v @ rows + ridge * v) / unit, size)
 
-    hessian = LinearOperator((size, size), lambda v: rows @ v @ rows + ridge * v, dtype=float)
+
+def top_eigenvalue(apply: Callable[[np.ndarray], np.ndarray], size: int) -> float:
+    """Of a symmetric operator, by Lanczos. Scale it near 1: the tolerance is absolute near 0."""
+    from scipy.sparse.linalg import eigsh
+
+    if size == 1:
+        return float(apply(np.ones(1))[0])
     start = np.random.default_rng(0).normal(size=size)
-    return float(eigsh(hessian, 1, which="LA", v0=start, tol=1e-8, return_eigenvectors=False)[0])
+    return float(eigsh(operator(apply, size), 1, which="LA", v0=start, tol=1e-8)[0][0])
+
+
+def operator(apply: Callable[[np.ndarray], np.ndarray], size: int) -> Any:
+    from scipy.sparse.linalg import LinearOperator
+
+    return LinearOperator((size, size), apply, dtype=float)
 
 
 def batch_limit(curvature: float, momentum: float = 0.0) -> float:

@@ -12,19 +12,29 @@ from jaxreg.core.recipe import Numbers
 from jaxreg.data.basis import whiten
 from jaxreg.errors import ConvergenceWarning, DivergenceError
 from jaxreg.result import Fit
-from jaxreg.theory import stability
+from jaxreg.theory import mean_square, stability
+from jaxreg.theory.epochs import Batches
+from jaxreg.theory.mean_square import MeanSquare
+from jaxreg.theory.noise import Noise
 from jaxreg.training import recipes
 from jaxreg.training.options import Options
 from jaxreg.training.plan import Plan
 from jaxreg.training.probes import HeavyBall, as_heavy_ball, ignores_gradient_size
 
+# The mean-square limit takes about 80 n p^2 multiplications. This keeps it to seconds.
+_MOST_ROW_PRODUCTS = 1e9
+_MOST_CACHED_NUMBERS = 2**26
+_BEYOND_ANY_PLATEAU = 1e4
+
 
 class Diagnosis:
-    """Judges the runs of one plan. Runs with the same penalty share their curvature."""
+    """Judges the runs of one plan. Runs with the same penalty share their limits."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._curvatures: dict[bytes, float] = {}
+        self._noises: dict[bytes, tuple[np.ndarray, Noise]] = {}
+        self._theories: dict[tuple[bytes, float], MeanSquare] = {}
 
     def status(self, options: Options, numbers: Numbers, monitor: Monitor) -> str:
         """The loop's verdict, overruled where theory knows better.
@@ -64,6 +74,11 @@ class Diagnosis:
         if ball and plan.algorithm.batch_size is None and isinstance(plan.algorithm.loss, Squared):
             value = stability.batch_limit(self._curvature(numbers), ball.momentum)
             limit = f" These columns are stable only below a rate of {value:.4g}."
+        elif ball and (theory := self._theory(numbers, ball)) and not theory.is_stable(ball.rate):
+            limit = (
+                f" With batch_size={plan.algorithm.batch_size}, these rows are stable in mean "
+                f"square only below a rate of {theory.limit:.4g}."
+            )
         return DivergenceError(
             f"Training diverged by epoch {fit.epochs}: {story}.{limit} Try learning_rate={rate:g}, "
             "or name no learning rate or optimizer and jaxreg will pick the step.",
@@ -74,8 +89,8 @@ class Diagnosis:
     def _is_stable(self, numbers: Numbers, monitor: Monitor) -> bool | None:
         """None where theory has nothing to say."""
         plan, batch_size = self._plan, self._plan.algorithm.batch_size
-        if batch_size and monitor.loss <= min(monitor.reference, 10 * monitor.lowest_loss):
-            return None  # nothing to explain, and the limit would take several passes
+        if batch_size and monitor.loss <= max(monitor.reference, 10 * monitor.lowest_loss):
+            return None  # not blown up, and a lucky or shuffled run may do well past the limit
         ball = as_heavy_ball(plan.algorithm, numbers, plan.basis.size)
         if ball is None:
             return None
@@ -84,7 +99,41 @@ class Diagnosis:
             if ball.rate < stability.batch_limit(bound, ball.momentum):
                 return True
             return ball.rate < stability.batch_limit(self._curvature(numbers), ball.momentum)
-        return None
+        theory = self._theory(numbers, ball)
+        if theory is None:
+            return None
+        if not theory.is_stable(ball.rate):
+            return False
+        if theory.is_exact or monitor.loss < _BEYOND_ANY_PLATEAU * monitor.reference:
+            return True
+        # The limit is then an estimate: momentum, for one, can resonate with a fixed order.
+        nearness = (1 - ball.rate / theory.limit) * (1 - ball.momentum) ** 2
+        return True if nearness * monitor.loss < _BEYOND_ANY_PLATEAU * monitor.reference else None
+
+    def _theory(self, numbers: Numbers, ball: HeavyBall) -> MeanSquare | None:
+        """The mean-square theory of a mini-batch run, where it holds and the size allows."""
+        plan, rows, size = self._plan, self._plan.source.shape[0], self._plan.basis.size
+        if not (plan.holds_samples and isinstance(plan.algorithm.loss, Squared)):
+            return None
+        quadratic = plan.quadratic(numbers)
+        modes = size if quadratic.ridge.any() else min(rows, size)
+        if max(rows, size) * modes**2 > _MOST_ROW_PRODUCTS:
+            return None
+        penalty = quadratic.ridge.tobytes()
+        if penalty not in self._noises:
+            if (
+                len(self._noises) * max(rows * modes, min(modes, 90) ** 4 // 4)
+                > _MOST_CACHED_NUMBERS
+            ):
+                self._noises, self._theories = {}, {}
+            self._noises[penalty] = mean_square.diagonalized(quadratic)
+        curvatures, noise = self._noises[penalty]
+        if len(curvatures) and (penalty, ball.momentum) not in self._theories:
+            batches = Batches(rows, plan.algorithm.batch_size or rows, plan.algorithm.replace)
+            self._theories[penalty, ball.momentum] = MeanSquare(
+                curvatures, noise, batches, ball.momentum
+            )
+        return self._theories.get((penalty, ball.momentum))
 
     def _is_far_from_optimum(self, options: Options, monitor: Monitor) -> bool:
         """Without whitening, a loss can stop falling long before it is lowest."""
