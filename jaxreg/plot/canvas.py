@@ -34,7 +34,7 @@ def name_axes(ax: Axes, x: Any, y: Any) -> None:
 
 def legend(ax: Axes, entries: Mapping[Any, Any]) -> None:
     """Add labelled artists to the legend, with their labels exactly as given."""
-    shown = {}
+    shown: dict[str, Any] = {}
     if old := ax.get_legend():
         shown = dict(zip((t.get_text() for t in old.get_texts()), old.legend_handles, strict=True))
     shown |= {str(label): artist for label, artist in entries.items() if label is not None}

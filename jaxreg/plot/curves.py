@@ -104,7 +104,7 @@ def _theory_options(fit: Fit) -> dict[str, Any] | None:
         options["init"] = fit.thetas[0]
     elif isinstance(options.get("init"), str) and options["init"] == "random":
         return None
-    return options | {"epochs": len(fit.losses) - 1}
+    return options | {"epochs": len(fit.losses) - 1, "replace": given.get("replace", False)}
 
 
 def _cap(ax: Axes, values: np.ndarray, highest: float) -> None:

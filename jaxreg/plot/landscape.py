@@ -11,7 +11,7 @@ from jaxreg.result import Fit
 from jaxreg.theory.problem import OBJECTIVE, Problem, pose
 
 _MOST_DOTS = 300
-_MOST_CORNERS = 5_000
+_STEPS_OF_A_FAILURE = 12
 
 
 def cost(fit: Fit, X: Any, y: Any = None, ax: Axes | None = None, *, parameter: int = 1) -> Axes:
@@ -51,9 +51,10 @@ def contours(
     problem, names = _setting(next(iter(fits.values())), X, y, pair)
     optimum = problem.optimum()
     paths = {label: canvas.path_of(fit)[:, pair] for label, fit in fits.items()}
-    # The window follows a diverged run only for its first steps.
+    # The window follows a diverged run for two steps, and its path soon after is only a blur.
     framed = [path[: 3 if fits[k].status == "diverged" else None] for k, path in paths.items()]
-    low, high = _window(np.vstack([optimum[pair], *framed]))
+    columns = problem.quadratic.rows[:, np.array(pair) - (not problem.intercept)]
+    low, high = _window(np.vstack([optimum[pair], *framed]), np.linalg.norm(columns, axis=0))
 
     grid = np.stack(np.meshgrid(*np.linspace(low, high, 161).T), axis=-1)
     heights = problem.losses_near(optimum, pair, grid)
@@ -61,20 +62,21 @@ def contours(
     if np.ptp(heights) > 1e-12 * heights.max():
         levels = heights.min() + np.ptp(heights) * np.geomspace(5e-4, 1, 12)
         ax.contour(grid[..., 0], grid[..., 1], heights, levels, colors="0.75", linewidths=0.7)
-    entries = {}
+    entries: dict[Any, Any] = {}
     for label, path in paths.items():
         failed = fits[label].status == "diverged"
         (entries[label],) = ax.plot(
-            *path[:_MOST_CORNERS].T if failed else path.T,
+            *path[:_STEPS_OF_A_FAILURE].T if failed else path.T,
             marker="o",
             markevery=slice(_MOST_DOTS),
             markersize=2.5,
             linewidth=0.6 if failed else 1.1,
             alpha=0.6 if failed else 1,
-            zorder=2 if failed else 3,
+            zorder=2 if failed else 3 - len(entries) / len(paths) / 2,  # the first on top
         )
     (entries["optimum"],) = ax.plot(*optimum[pair], "k*", markersize=11, zorder=4)
     ax.set(xlim=(low[0], high[0]), ylim=(low[1], high[1]))
+    ax.locator_params(nbins=6)
     canvas.name_axes(ax, *names)
     canvas.legend(ax, entries)
     return ax
@@ -98,7 +100,9 @@ def _setting(fit: Fit, X: Any, y: Any, positions: list[int]) -> tuple[Problem, l
     return problem, [names[position] for position in positions]
 
 
-def _window(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _window(points: np.ndarray, steepness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     low, high = points.min(axis=0), points.max(axis=0)
     size = np.where(high - low > 1e-6 * abs(high), high - low, np.maximum(abs(high), 1))
-    return low - 0.2 * size, high + 0.2 * size
+    if steepness.all():  # widen a flat direction, or the ellipses would look like parallel lines
+        size = np.maximum(size, 0.12 * (size * steepness).max() / steepness)
+    return (low + high) / 2 - 0.7 * size, (low + high) / 2 + 0.7 * size

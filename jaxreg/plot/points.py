@@ -6,6 +6,7 @@ import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
+from matplotlib.transforms import Bbox
 
 from jaxreg.data.arrays import as_chunk, require_finite_rows
 from jaxreg.errors import InputError
@@ -33,6 +34,14 @@ def line(fits: canvas.Fits, X: Any, y: Any, ax: Axes | None = None, *, target: s
         if fit.status == "diverged":
             ax.set_ylim(ax.get_ylim())  # or the data would shrink to a dot
         (entries[label],) = ax.plot(ends, heights, "--" if fit.status == "diverged" else "-")
+        if fit.status == "diverged" and not ax.viewLim.overlaps(
+            Bbox(np.nan_to_num(np.c_[ends, heights], nan=np.inf))
+        ):
+            note = "diverged" if label is None else f"{label}: diverged"
+            place: dict[str, Any] = {"transform": ax.transAxes, "color": entries[label].get_color()}
+            ax.text(
+                0.03, 0.94 - 0.06 * len(ax.texts), f"{note}, out of view", **place, **canvas.LITERAL
+            )
     canvas.name_axes(ax, first.feature_names[0] if first.schema else "x", target)
     canvas.legend(ax, entries)
     return ax
