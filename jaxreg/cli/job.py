@@ -116,7 +116,7 @@ class Job:
         extra = [Column(name) for name in (table.target, table.weights) if name is not None]
         schema = dataclasses.replace(table.schema, columns=(*table.schema.columns, *extra))
         rows = np.concatenate([X for _, X in read_inputs(path, schema, **self._form)])
-        complete = rows[~np.isnan(rows[:, -1])]
+        complete = rows[~np.isnan(rows).any(axis=1)]
         if dropped := len(rows) - len(complete):
             note(f"Dropped {dropped:,} of the {len(rows):,} rows of {path}: a cell is missing.")
         if not len(complete):

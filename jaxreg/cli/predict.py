@@ -26,7 +26,8 @@ from jaxreg.result import Fit
 from jaxreg.schema import Schema, fold, listing, quoted
 
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".parquet", ".json", ".gz", ".bz2", ".xz", ".zip")
-_FORMULA = re.compile(r"\s*+(?![-+]?[\d.]*+\Z)[-+=@]\s*\S")
+# NUL stands for the start of a cell. Bare numbers are passed over here, where it is cheap.
+_FORMULA = re.compile(r"\0\s*+(?![-+][\d.]*+(?:\0|\Z))[-+=@]\s*+[^\0]")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -50,14 +51,14 @@ def run(
         progress_bar("Predicting", not on_screen) as show,
     ):
         for cells, X in read_inputs(files, schema, progress=show, **values.form_options(form)):
-            columns = [list(map(_as_text, column)) for column in cells.to_numpy().T]
-            complete = ~np.isnan(X[:, 0])
+            columns = map(_as_text, cells.to_numpy().T.tolist())
+            complete = ~np.isnan(X).any(axis=1)
             predictions = np.full(len(X), "", object)
             predictions[complete] = fit.predict(X[complete]).tolist()
             text = _csv(zip(*columns, predictions, strict=True), delimiter)
             if name is None:
                 name = unused_name("prediction", set(map(fold, cells.columns)))
-                text = _csv([[*map(_as_text, cells.columns), name]], delimiter) + text
+                text = _csv([_as_text([*cells.columns, name])], delimiter) + text
             if on_screen:
                 text = _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
             file.write(text.encode())
@@ -90,9 +91,11 @@ def _schema(fit: Fit, features: list[str] | None) -> Schema:
     )
 
 
-def _as_text(cell: str) -> str:
+def _as_text(cells: list[str]) -> list[str]:
     """A leading apostrophe stops a spreadsheet from running text as a formula."""
-    return f"'{cell}" if _FORMULA.match(cell) and not is_number(cell) else cell
+    if not _FORMULA.search("\0" + "\0".join(cells)):
+        return cells
+    return [f"'{c}" if _FORMULA.match("\0" + c) and not is_number(c) else c for c in cells]
 
 
 def _csv(rows: Iterable[Sequence[object]], delimiter: str) -> str:

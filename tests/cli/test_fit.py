@@ -140,7 +140,7 @@ def test_a_narrow_terminal_cuts_no_number(run, run_json, width):
 
 
 def test_validation_rows_take_the_training_levels(run_json):
-    Path("held.csv").write_text("Price,district,area\n300000,suburb,130\n,suburb,1\n")
+    Path("held.csv").write_text("Price,district,area\n300000,suburb,130\n,suburb,1\n5,,1\n")
     result = run_json("fit houses.csv --features area,district --validation held.csv --epochs 1")
     one, area, _, suburb = theta(result)
     assert result["validation_loss"] == pytest.approx((one + 130 * area + suburb - 300000) ** 2)

@@ -20,13 +20,13 @@ def table(text):
 
 
 def test_rows_keep_their_place_and_their_cells(run):
-    text = "id;KIND;x\n007;B;1,5\n008;a;\n009;a;-999\n010;a;-3\n"
+    text = "id;KIND;x\n007;B;1,5\n008;a;\n009;a;-999\n010;a;-3\n011;;2\n"
     result = run("predict m.json -", input=text)
     header, *rows = table(result.stdout)
     assert header == ["id", "KIND", "x", "prediction"]
     assert [";".join(row[:3]) for row in rows] == text.split()[1:]
-    assert [row[3] and round(float(row[3]), 9) for row in rows] == [14, "", "", -5]
-    assert "No prediction for 2 of 4 rows" in result.stderr
+    assert [row[3] and round(float(row[3]), 9) for row in rows] == [14, "", "", -5, ""]
+    assert "No prediction for 3 of 5 rows" in result.stderr
 
 
 def test_predictions_are_written_with_every_digit(run, houses):
