@@ -158,6 +158,8 @@ class Diagnosis:
             rate = stability.safe_rate(
                 curvature, row_curvature, plan.algorithm.batch_size, momentum
             )
+            if ball and (theory := self._theory(numbers, ball)):
+                rate = min(rate, theory.limit / 2)  # which allows for a short last batch
         if ball is None:
             if ignores_gradient_size(plan.algorithm, numbers, plan.basis.size):
                 # A step this long in every parameter changes the loss by about its own size.

@@ -68,3 +68,12 @@ def test_resonance_with_a_fixed_order_diverges_below_the_limit():
     exploded = runs.loss > 1e10
     assert (runs.epochs[exploded] == 15).any()
     assert (runs.status[exploded] == "diverged").all()
+
+
+def test_the_suggested_rate_allows_for_a_short_last_batch():
+    X, y = problem(257, 80)
+    options = {"batch_size": 256, "replace": True, "epochs": 20}
+    with pytest.raises(jaxreg.DivergenceError) as caught:
+        jaxreg.fit(X - 0.3, y, learning_rate=1, **options)
+    fit = jaxreg.fit(X - 0.3, y, learning_rate=caught.value.learning_rate, **options)
+    assert fit.loss < fit.losses[0]
