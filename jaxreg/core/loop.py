@@ -39,6 +39,7 @@ class Record(NamedTuple):
     loss: Any
     validation_loss: Any
     params: Any
+    searches: Any = None
 
 
 class Slope(NamedTuple):
@@ -80,7 +81,8 @@ class Loop:
 
         seen = observe(algorithm, numbers, monitor, best, epoch, loss, baseline)
         monitor = select(monitor.status == RUNNING, seen, monitor)
-        record = Record(loss, validation_loss, learner.answer if algorithm.record else None)
+        params = learner.answer if algorithm.record else None
+        record = Record(loss, validation_loss, params, learner.searches)
         return State(learner, monitor, best), slope, record
 
     def train(self, numbers: Numbers, state: State, slope: Slope | None, epoch: Array) -> State:
@@ -139,10 +141,9 @@ def run_segment(
         )
         return state, history, done + 1
 
-    loss, params = state.monitor.loss, state.learner.params
-    blank = Record(
-        loss, None if state.best is None else loss, params if loop.algorithm.record else None
-    )
+    loss, learner = state.monitor.loss, state.learner
+    params = learner.params if loop.algorithm.record else None
+    blank = Record(loss, None if state.best is None else loss, params, learner.searches)
     history = jax.tree.map(lambda row: jnp.zeros((capacity, *row.shape), row.dtype), blank)
     return jax.lax.while_loop(
         lambda carry: running(carry[0]) & (carry[2] < epochs),

@@ -70,7 +70,11 @@ class Checkpointer:
         began = time.monotonic()
         continuation = continuation_of(self._plan, {}, run)
         checkpoint = checkpoints.Checkpoint(
-            self._identity, not run.running, continuation.leaves, continuation.theta, *run.joined()
+            self._identity,
+            not run.running,
+            continuation.leaves,
+            continuation.theta,
+            *run.joined()[:3],
         )
         checkpoints.write(self._path, checkpoint)
         self._next_save = began + (time.monotonic() - began) / _TIME_SHARE

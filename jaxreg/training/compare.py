@@ -11,7 +11,6 @@ from jaxreg.core.losses import Squared
 from jaxreg.data.source import Source
 from jaxreg.errors import InputError
 from jaxreg.theory.stability import batch_limit, largest_curvature
-from jaxreg.training import driver
 from jaxreg.training.fit import fit
 from jaxreg.training.options import Options, parse_options
 from jaxreg.training.plan import make_plan, open_source
@@ -147,48 +146,37 @@ def _tuned(
     options: dict[str, Any],
 ) -> Entry:
     lowest, highest, trials = rates
-    is_factory = callable(options["optimizer"])
-    candidates = []
-    for size in map(len, np.array_split(range(trials), _ROUNDS)) if is_factory else [1]:
+    if not callable(options["optimizer"]):
+        return _entries(source, optimum, [None], seeds, options)[0]
+    tried: list[Entry] = []
+    for size in map(len, np.array_split(range(trials), _ROUNDS)):
         edges = np.geomspace(lowest, highest, 2 * size + 1)
-        grid: Any = {"learning_rate": edges[1::2] if is_factory else [None], "seed": seeds}
-        runs = sweep(source, grid=grid, **options)
-        for rate, losses, status in zip(
-            runs.grid["learning_rate"], runs.losses, runs.status, strict=True
-        ):
-            gaps = np.full((len(seeds), options["epochs"] + 1), np.inf)
-            gaps[:, : losses.shape[1]] = np.nan_to_num(
-                losses - optimum, nan=np.inf, posinf=np.inf
-            ).clip(0)
-            candidates.append((_score(gaps, optimum, "diverged" in status, rate), rate, gaps))
-        score, rate, gaps = min(candidates, key=lambda candidate: candidate[0])
-        if is_factory:
-            spacing = edges[2] / edges[0]
-            lowest, highest = rate / spacing, rate * spacing
-
-    passes = [_passes(source, options | {"learning_rate": rate, "seed": seed}) for seed in seeds]
-    status = "diverged" if score[0] else "finished"
-    return Entry(rate, len(candidates), status, gaps, np.array(passes))
+        tried += _entries(source, optimum, edges[1::2], seeds, options)
+        best: Any = min(tried, key=lambda entry: _score(entry, optimum))
+        spacing = edges[2] / edges[0]
+        lowest, highest = best.learning_rate / spacing, best.learning_rate * spacing
+    return dataclasses.replace(best, trials=len(tried))
 
 
-def _score(gaps: np.ndarray, optimum: float, diverged: bool, rate: Any) -> tuple[Any, ...]:
-    """Lower is better: the final gap and, among runs that reach rounding, how soon they do."""
-    if diverged:
-        return (True, rate)
-    floor = 1e-13 * abs(optimum) + 1e-26 * gaps[0, 0] + np.finfo(float).tiny
-    curve = np.log(np.maximum(gaps.mean(axis=0), floor))
-    return (False, curve[-1], curve.mean())
+def _entries(
+    source: Source, optimum: float, rates: Any, seeds: list[int], options: dict[str, Any]
+) -> list[Entry]:
+    runs = sweep(source, grid={"learning_rate": rates, "seed": seeds}, **options)
+    # A run that diverged early has an infinite gap from then on.
+    missing = ((0, 0), (0, 0), (0, options["epochs"] + 1 - runs.losses.shape[-1]))
+    gaps = np.pad(runs.losses - optimum, missing, constant_values=np.nan)
+    gaps = np.where(np.isnan(gaps), np.inf, gaps.clip(0))
+    passes = np.pad(runs.passes, missing, constant_values=np.nan)
+    statuses = np.where((runs.status == "diverged").any(axis=1), "diverged", "finished").tolist()
+    columns = zip(runs.grid["learning_rate"], statuses, gaps, passes, strict=True)
+    return [Entry(rate, 1, *rest) for rate, *rest in columns]
 
 
-def _passes(source: Source, keywords: dict[str, Any]) -> np.ndarray:
-    """One pass per epoch, plus the line searches, which a replay reads off after each epoch."""
-    options = parse_options(keywords)
-    passes = np.arange(options.epochs + 1.0)
-    plan = make_plan(source, options)
-    numbers = plan.numbers(options)
-    run = driver.Run(plan.start(options, numbers), [])
-    if run.state.learner.searches is not None:
-        share = (plan.algorithm.batch_size or source.shape[0]) / source.shape[0]
-        for epoch, later in enumerate(driver.segments(plan, numbers, run, most_epochs=1), 1):
-            passes[epoch:] = np.arange(epoch, len(passes)) + share * later.state.learner.searches
-    return passes
+def _score(entry: Entry, optimum: float) -> tuple[Any, ...]:
+    """Lower is better: the final gap and, among runs that reach rounding, the passes it took."""
+    if entry.status == "diverged":
+        return (True, entry.learning_rate)
+    gaps = entry.gaps.mean(axis=0)
+    floor = 1e-13 * abs(optimum) + 1e-26 * gaps[0]
+    arrival = np.argmax(gaps <= max(floor, gaps[-1]))
+    return (False, max(floor, gaps[-1]), entry.passes[:, arrival].mean())

@@ -44,7 +44,6 @@ def segments(
     numbers: Numbers,
     run: Run,
     place: Callable[..., Any] | None = None,
-    most_epochs: int = _MOST_EPOCHS,
 ) -> Iterator[Run]:
     """Yield the run after each segment, until it stops. Segments never change its bits.
 
@@ -60,7 +59,7 @@ def segments(
         length += _FIRST_SEGMENT_NUMBERS // (loop.data.design.size * runs + 1)
 
     while run.running:
-        length, began = min(length, capacity, most_epochs), time.perf_counter()
+        length, began = min(length, capacity), time.perf_counter()
         span: Any = (np.int32(epoch), np.int32(length), capacity)
         if isinstance(loop.data, Rows):
             arguments = (
@@ -107,8 +106,10 @@ def _is_cpu(rows: Rows) -> bool:
 
 
 def _trimmed(plan: Plan, records: Record, done: int) -> Record:
-    loss, validation_loss, params = (None if a is None else a[:done].copy() for a in records)
-    if params is not None and plan.basis.matrix is not None:
-        # One at a time: a matrix product's last bits depend on how many rows it is given.
-        return Record(loss, validation_loss, np.array([plan.theta(row) for row in params]))
-    return Record(loss, validation_loss, None if params is None else plan.theta(params))
+    records = Record(*(None if values is None else values[:done].copy() for values in records))
+    if records.params is None:
+        return records
+    if plan.basis.matrix is None:
+        return records._replace(params=plan.theta(records.params))
+    # One at a time: a matrix product's last bits depend on how many rows it is given.
+    return records._replace(params=np.array([plan.theta(row) for row in records.params]))

@@ -92,7 +92,8 @@ def restored(
 
     validation_losses = column(options.validation is not None, history.validation_loss)
     thetas = column(options.record, history.params, len(saved.theta))
-    return Run(state, [Record(history.loss, validation_losses, thetas)])
+    searches = column(state.learner.searches is not None, None)
+    return Run(state, [Record(history.loss, validation_losses, thetas, searches)])
 
 
 def reopened(run: Run) -> Run:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from jaxreg.core.loop import Record
 from jaxreg.data import hosts
 from jaxreg.data.source import Source
 from jaxreg.errors import DivergenceError, InputError
@@ -20,7 +21,7 @@ from jaxreg.training.diagnosis import Diagnosis
 from jaxreg.training.fit import build_fit
 from jaxreg.training.mapping import run_together
 from jaxreg.training.options import NAMES, Options, parse_options, plain
-from jaxreg.training.plan import devices_for, make_plan, open_source, warn_of_rank
+from jaxreg.training.plan import Plan, devices_for, make_plan, open_source, warn_of_rank
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -39,7 +40,8 @@ class Sweep:
     """The runs of a sweep. Each array's leading axes follow the grid's order.
 
     The fields mean what `Fit`'s do. A history is NaN after the epoch at which its run stopped.
-    `validation_loss` is the held-out loss at `theta`.
+    `validation_loss` is the held-out loss at `theta`. `passes` counts passes over the rows
+    after each epoch, line searches included.
     """
 
     grid: dict[str, list[Any]]
@@ -48,6 +50,7 @@ class Sweep:
     losses: np.ndarray
     epochs: np.ndarray
     status: np.ndarray
+    passes: np.ndarray
     thetas: np.ndarray | None
     validation_loss: np.ndarray | None
     validation_losses: np.ndarray | None
@@ -162,6 +165,7 @@ def _run_groups(
                 "losses": history.loss,
                 "epochs": run.state.monitor.epoch,
                 "status": status,
+                "passes": _passes(plan, history),
                 "thetas": history.params,
                 "validation_loss": held_out,
                 "validation_losses": history.validation_loss,
@@ -169,6 +173,13 @@ def _run_groups(
             fit = functools.partial(build_fit, plan, keywords(index), numbers, run, status)
             yield index, _Outcome(fields, fit)
         done += len(group)
+
+
+def _passes(plan: Plan, history: Record) -> np.ndarray:
+    epochs, rows = np.arange(len(history.loss), dtype=float), plan.source.shape[0]
+    if history.searches is None:
+        return epochs
+    return epochs + history.searches * (plan.algorithm.batch_size or rows) / rows
 
 
 def _collect(axes: dict[str, list[Any]], outcomes: Iterable[tuple[Index, _Outcome]]) -> Sweep:
@@ -241,7 +252,7 @@ def _checked_axes(grid: Any, options: Mapping[str, Any]) -> dict[str, list[Any]]
 def _require_room(axes: dict[str, list[Any]], first: Options, features: int) -> None:
     lengths = [e for e in axes.get("epochs", [first.epochs]) if isinstance(e, int)]
     epochs = max(lengths, default=recipes.BATCH_BUDGET) + 1
-    per_epoch = 1 + (first.validation is not None) + first.record * (features + 1)
+    per_epoch = 2 + (first.validation is not None) + first.record * (features + 1)
     numbers = math.prod(map(len, axes.values())) * (epochs * per_epoch + features + 1)
     if numbers > MOST_RESULT_NUMBERS:
         raise InputError(
