@@ -6,10 +6,13 @@ import jax
 from jax import Array
 
 from jaxreg.core.blocked import blocked_pass
+from jaxreg.core.fusing import as_one_kernel
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
 from jaxreg.core.shuffle import visiting_order
 from jaxreg.core.steps import Learner, objective_on, step
+
+_GROUP_NUMBERS = 2**18
 
 
 class Anchor(NamedTuple):
@@ -55,11 +58,25 @@ def ordered_pass(
             gradient *= learner.pace * batch.count / size
         return step(algorithm, numbers, learner, objective, loss, gradient)
 
-    whole = len(order) // size * size
-    if whole:
-        learner, _ = jax.lax.scan(
-            lambda learner, indices: (batch_step(learner, rows.take(indices)), None),
-            learner,
-            order[:whole].reshape(-1, size),
-        )
+    def run_batches(learner: Learner, batches: Rows) -> Learner:
+        return jax.lax.scan(lambda own, batch: (batch_step(own, batch), None), learner, batches)[0]
+
+    def run_group(learner: Learner, indices: Array) -> tuple[Learner, None]:
+        run = as_one_kernel(run_batches) if algorithm.fused else run_batches
+        return run(learner, jax.vmap(rows.take)(indices)), None
+
+    # Many batches are gathered at once, so that the waits for memory overlap.
+    batches = len(order) // size
+    per_group = _group_size(batches, max(1, _GROUP_NUMBERS // (size * len(learner.params) + 1)))
+    grouped, whole = batches // per_group * per_group * size, batches * size
+    if grouped:
+        learner, _ = jax.lax.scan(run_group, learner, order[:grouped].reshape(-1, per_group, size))
+    if grouped < whole:
+        learner, _ = run_group(learner, order[grouped:whole].reshape(-1, size))
     return batch_step(learner, rows.take(order[whole:])) if whole < len(order) else learner
+
+
+def _group_size(batches: int, most: int) -> int:
+    """A divisor of `batches` if one is near `most`: a leftover group compiles the step again."""
+    sizes = range(min(batches, most), min(batches, most) // 3, -1)
+    return next((size for size in sizes if batches % size == 0), most)

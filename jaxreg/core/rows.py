@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.core.losses import Loss
+from jaxreg.core.losses import Loss, Squared
 from jaxreg.core.model import dot
 
 
@@ -24,8 +24,11 @@ class Rows:
     weights: Array | None
     count: int = dataclasses.field(metadata={"static": True})
     starts: Array | None = None  # (shards,): the number of each shard's first row
+    summary: "Rows | None" = None  # fewer rows with the same squared error
 
     def mean_loss(self, loss: Loss, params: Array) -> Array:
+        if self.summary is not None and isinstance(loss, Squared):
+            return self.summary.mean_loss(loss, params)
         return self._mean(loss(dot(self.design, params), self.target))
 
     def baseline(self, loss: Loss) -> Array:

@@ -97,6 +97,8 @@ def step(
 
 
 def _search_steps(optimizer_state: Any) -> Any:
+    if not jax.tree.leaves(optimizer_state):  # the search below is slow, and sweeps repeat it
+        return None
     return optax.tree.get(optimizer_state, "num_linesearch_steps")
 
 

@@ -25,6 +25,7 @@ class Basis:
     constant: np.ndarray = dataclasses.field(default_factory=_NO_COLUMNS.copy)
     dependent: np.ndarray = dataclasses.field(default_factory=_NO_COLUMNS.copy)
     condition: float = 1.0  # about how much whitening amplifies rounding
+    triangular: bool = False  # the matrix is upper triangular
 
     @property
     def size(self) -> int:
@@ -34,6 +35,8 @@ class Basis:
     def scale(self, centred: Any) -> Any:
         if self.matrix is None:
             return centred
+        if self.triangular and isinstance(centred, np.ndarray) and len(centred) > self.features > 256:
+            return scipy.linalg.blas.dtrmm(1, self.matrix.T, centred.T, lower=True).T  # half the work
         return centred * self.matrix if self.matrix.ndim == 1 else centred @ self.matrix
 
     def design(self, X: Any) -> Any:
@@ -119,10 +122,12 @@ def whiten(summary: Summary, intercept: bool, ridge: float = 0.0) -> Basis:
         matrix = np.zeros((len(center), inverse.shape[1]))
         matrix[live] = inverse
     magnitude = np.hypot(spread, center)[live, None]
-    condition = float(np.linalg.norm(inverse * magnitude) / max(len(live), 1) ** 0.5)
+    condition = float(np.sqrt(np.sum((inverse * magnitude) ** 2) / max(len(live), 1)))
+    triangular = not (ridge or len(constant)) and dependent is None
+    dependent = _NO_COLUMNS if dependent is None else live[dependent]
     if ridge and matrix.size:
         matrix = _with_ridge(matrix, ridge)
-    return Basis(intercept, len(center), center, matrix, constant, live[dependent], condition)
+    return Basis(intercept, len(center), center, matrix, constant, dependent, condition, triangular)
 
 
 def _columns(summary: Summary, intercept: bool) -> np.ndarray:
@@ -144,16 +149,17 @@ def _describe(summary: Summary, intercept: bool) -> tuple[np.ndarray, ...]:
     return center, columns, spread, _EPS * (stored + 64 * features**0.5 * spread)
 
 
-def _invert(upper: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _invert(upper: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
     """The minimum-norm matrix that makes `upper` orthonormal, and its dependent columns.
 
-    Rank is decided with each column measured in units of its own noise.
+    Rank is decided with each column measured in units of its own noise. Where it is plainly full,
+    the matrix is the triangular inverse, and the dependent columns are None.
     """
     rows, features = upper.shape
     if not upper.size:
         return np.zeros((features, 0)), np.arange(features)
     if rows == features and smallest_singular_value(upper, noise) > 100:
-        return scipy.linalg.lapack.dtrtri(upper.T, lower=True)[0].T, _NO_COLUMNS
+        return scipy.linalg.lapack.dtrtri(upper.T, lower=True)[0].T, None
 
     right, singular, _ = np.linalg.svd((upper / noise).T, full_matrices=False)
     rank = int(np.sum(singular > 1))

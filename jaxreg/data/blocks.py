@@ -44,7 +44,9 @@ def fold(
 
     width = len(shift)
     # A kernel's result may be width x width, so a block must be well taller than that.
-    rows = min(chunk.size, max(_HOST_BLOCK // width, 4 * width))
+    blocks = -(-chunk.size // max(_HOST_BLOCK // width, 3 * width))
+    threads = _threads_for(blocks)
+    rows = -(-chunk.size // (-(-blocks // threads) * threads))  # as many for each thread
 
     def fold_span(starts: Iterator[int]) -> Any:
         buffer = np.ones((rows, width), order="F" if by_columns else "C")
@@ -70,8 +72,8 @@ def in_threads(work: Callable[[Iterator[int]], Any], starts: range) -> list[Any]
         with np.errstate(all="ignore"):  # callers check what comes back, and name the row
             return work(start for start in span if not abandoned.is_set())
 
-    threads = min(_usable_cores(), _MOST_THREADS, len(starts) // 2)
-    if threads <= 1:
+    threads = _threads_for(len(starts))
+    if threads == 1:
         return [quiet_work(starts)]
     spans = [starts[span] for span in even_slices(len(starts), threads)]
     with _BLAS_LIMIT_LOCK, _blas().limit(limits=max(1, _usable_cores() // _MOST_THREADS)):
@@ -144,6 +146,10 @@ def _device_block(
     X, y, weights = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, start, rows), chunk)
     table = jnp.column_stack([jnp.ones(rows), X - shift[1:-1], y - shift[-1]])
     return kernel(table, weights, *arguments)
+
+
+def _threads_for(blocks: int) -> int:
+    return max(1, min(_usable_cores(), _MOST_THREADS, blocks // 2))
 
 
 def _usable_cores() -> int:

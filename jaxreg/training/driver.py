@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from jaxreg.core.fusing import as_one_kernel
 from jaxreg.core.loop import Loop, Record, State, run_segment
 from jaxreg.core.monitor import RUNNING
 from jaxreg.core.recipe import Algorithm, Numbers
@@ -98,7 +99,10 @@ def segment(
 ) -> Any:
     axes = run_axes(numbers) if state.monitor.loss.ndim else None
     loop = Loop(algorithm, data, validation)
-    return run_segment(loop, numbers, state, first_epoch, epochs, capacity, axes)
+    run = functools.partial(run_segment, loop, capacity=capacity, axes=axes)
+    if algorithm.fused and algorithm.batch_size is None and axes is None:
+        return as_one_kernel(run)(numbers, state, first_epoch, epochs)
+    return run(numbers, state, first_epoch, epochs)
 
 
 def _is_cpu(rows: Rows) -> bool:

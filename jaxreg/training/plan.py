@@ -8,9 +8,10 @@ from typing import Any
 
 import jax
 import numpy as np
+import optax
 
 from jaxreg.core.loop import Loop, State, new_state
-from jaxreg.core.losses import MSE, Squared
+from jaxreg.core.losses import MSE, PerRow, Squared
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
 from jaxreg.data import hosts, placement
@@ -27,6 +28,8 @@ from jaxreg.training.options import Options
 from jaxreg.training.streaming import Streamed
 
 MOST_BYTES_LOADED = 2**28  # of a stream or a memory map; more is read again each epoch
+_SUMMARY_IS_ONE_PASS = 32  # up to this many features, it costs little more than one loss does
+_SMALL_STEP = 4096  # numbers
 _NAMES_SHOWN = 12
 
 
@@ -154,13 +157,16 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
             chunk = source.load()
         with source.naming_bad_values(chunk):
             rows = layout.sharded_rows(chunk, devices) if sharded else layout.rows(chunk, device)
+        is_cheap = options.preconditioner or not in_memory or features <= _SUMMARY_IS_ONE_PASS
+        if isinstance(algorithm.loss, Squared) and summary_pays and is_cheap and not sharded:
+            rows = dataclasses.replace(rows, summary=layout.summary_rows(source.summary, device))
         loop = Loop(algorithm, rows, None)
     else:
         streamed = Streamed(source, layout, device)
         loop = Loop(algorithm, streamed, None, streamed.run_pass)
 
-    if algorithm.batch_size == 1 and device.platform != "cpu" and not sharded:
-        loop = dataclasses.replace(loop, algorithm=dataclasses.replace(algorithm, blocked=True))
+    if not sharded:
+        loop = dataclasses.replace(loop, algorithm=_tuned(algorithm, options, source, device))
     if options.validation is not None:
         with hosts.together():
             validation = _validation_rows(source, layout, options.validation, device)
@@ -188,6 +194,19 @@ def warn_of_rank(basis: Basis, source: Source, stacklevel: int) -> None:
         )
     if findings:
         warnings.warn(" ".join(findings), RankWarning, stacklevel=stacklevel + 1)
+
+
+def _tuned(algorithm: Algorithm, options: Options, source: Source, device: Any) -> Algorithm:
+    """The algorithm, in the form that runs fastest on this device."""
+    if device.platform != "cpu":
+        return dataclasses.replace(algorithm, blocked=algorithm.batch_size == 1)
+    count, features = source.shape
+    is_squared = isinstance(algorithm.loss, Squared)
+    rows = algorithm.batch_size or (min(count, 2 * (features + 2)) if is_squared else count)
+    is_built_in = algorithm.optimizer in (optax.sgd, optax.adam) and not (
+        algorithm.schedule or isinstance(algorithm.loss, PerRow) or options.validation
+    )
+    return dataclasses.replace(algorithm, fused=is_built_in and rows * features <= _SMALL_STEP)
 
 
 def _basis(source: Source, options: Options, ridge: float) -> Basis:
