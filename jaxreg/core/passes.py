@@ -1,12 +1,12 @@
 """One pass over the rows in mini-batches."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 from jax import Array
 
 from jaxreg.core.blocked import blocked_pass
-from jaxreg.core.fusing import as_one_kernel
+from jaxreg.core.fusing import as_one_kernel, side_by_side
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
 from jaxreg.core.shuffle import visiting_order
@@ -49,21 +49,17 @@ def ordered_pass(
         rate = numbers.rate * algorithm.loss.curvature  # type: ignore[attr-defined]
         return learner._replace(params=blocked_pass(learner.params, rate, rows, order))
 
-    def batch_step(learner: Learner, batch: Rows) -> Learner:
-        objective = objective_on(batch, algorithm, numbers)
-        loss, gradient = jax.value_and_grad(objective)(learner.params)
-        if anchor is not None:
-            # SVRG: the batch estimates only the change since the anchor, so its noise dies out.
-            gradient += anchor.gradient - jax.grad(objective)(anchor.params)
-            gradient *= learner.pace * batch.count / size
-        return step(algorithm, numbers, learner, objective, loss, gradient)
+    def run_batches(learner: Learner, settings: Any, batches: Rows) -> Learner:
+        def one_batch(learner: Learner, batch: Rows) -> tuple[Learner, None]:
+            return _batch_step(algorithm, *settings, learner, batch), None
 
-    def run_batches(learner: Learner, batches: Rows) -> Learner:
-        return jax.lax.scan(lambda own, batch: (batch_step(own, batch), None), learner, batches)[0]
+        return jax.lax.scan(one_batch, learner, batches)[0]
 
     def run_group(learner: Learner, indices: Array) -> tuple[Learner, None]:
-        run = as_one_kernel(run_batches) if algorithm.fused else run_batches
-        return run(learner, jax.vmap(rows.take)(indices)), None
+        run: Any = run_batches
+        if algorithm.small:
+            run = side_by_side(run) if algorithm.mapped else as_one_kernel(run)
+        return run(learner, (numbers, anchor), jax.vmap(rows.take)(indices)), None
 
     # Many batches are gathered at once, so that the waits for memory overlap.
     batches = len(order) // size
@@ -73,7 +69,21 @@ def ordered_pass(
         learner, _ = jax.lax.scan(run_group, learner, order[:grouped].reshape(-1, per_group, size))
     if grouped < whole:
         learner, _ = run_group(learner, order[grouped:whole].reshape(-1, size))
-    return batch_step(learner, rows.take(order[whole:])) if whole < len(order) else learner
+    if whole < len(order):
+        learner = _batch_step(algorithm, numbers, anchor, learner, rows.take(order[whole:]))
+    return learner
+
+
+def _batch_step(
+    algorithm: Algorithm, numbers: Numbers, anchor: Anchor | None, learner: Learner, batch: Rows
+) -> Learner:
+    objective = objective_on(batch, algorithm, numbers)
+    loss, gradient = jax.value_and_grad(objective)(learner.params)
+    if anchor is not None:
+        # SVRG: the batch estimates only the change since the anchor, so its noise dies out.
+        gradient += anchor.gradient - jax.grad(objective)(anchor.params)
+        gradient *= learner.pace * batch.count / algorithm.batch_size
+    return step(algorithm, numbers, learner, objective, loss, gradient)
 
 
 def _group_size(batches: int, most: int) -> int:

@@ -37,7 +37,8 @@ class Algorithm:
     record: bool = False
     anchored: bool = False  # variance-reduced mini-batches, with a self-tuning rate
     blocked: bool = False  # where per-sample steps are linear, take many to a triangular solve
-    fused: bool = False  # steps are small and plain enough for `as_one_kernel`
+    small: bool = False  # steps are small and plain enough for `core/fusing.py`
+    mapped: bool = False  # many runs go together, under `vmap`
 
     def build_optimizer(self, numbers: Numbers) -> optax.GradientTransformationExtraArgs:
         optimizer = self.optimizer

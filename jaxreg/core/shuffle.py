@@ -31,7 +31,7 @@ def permutation(key: Array, count: int) -> Array:
 
     # A round adds one random bit to each position; the spare rounds even out the odds.
     randoms = jax.random.bits(key, (count.bit_length() + 12, 2), jnp.uint32)
-    order, _ = jax.lax.scan(swap_or_not, jnp.arange(count, dtype=jnp.uint32), randoms)
+    order, _ = jax.lax.scan(swap_or_not, jnp.arange(count, dtype=jnp.uint32), randoms, unroll=2)
     return order.astype(jnp.int32)
 
 

@@ -1,5 +1,6 @@
 """Drives the compiled loop in short segments, between which it can be saved, shown or stopped."""
 
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator
@@ -98,9 +99,9 @@ def segment(
     capacity: int,
 ) -> Any:
     axes = run_axes(numbers) if state.monitor.loss.ndim else None
-    loop = Loop(algorithm, data, validation)
+    loop = Loop(dataclasses.replace(algorithm, mapped=axes is not None), data, validation)
     run = functools.partial(run_segment, loop, capacity=capacity, axes=axes)
-    if algorithm.fused and algorithm.batch_size is None and axes is None:
+    if algorithm.small and algorithm.batch_size is None and axes is None:
         return as_one_kernel(run)(numbers, state, first_epoch, epochs)
     return run(numbers, state, first_epoch, epochs)
 

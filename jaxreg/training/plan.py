@@ -11,7 +11,7 @@ import numpy as np
 import optax
 
 from jaxreg.core.loop import Loop, State, new_state
-from jaxreg.core.losses import MSE, PerRow, Squared
+from jaxreg.core.losses import MSE, Squared
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
 from jaxreg.data import hosts, placement
@@ -166,7 +166,9 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
         loop = Loop(algorithm, streamed, None, streamed.run_pass)
 
     if not sharded:
-        loop = dataclasses.replace(loop, algorithm=_tuned(algorithm, options, source, device))
+        loop = dataclasses.replace(
+            loop, algorithm=_tuned(algorithm, options, layout.basis, count, device)
+        )
     if options.validation is not None:
         with hosts.together():
             validation = _validation_rows(source, layout, options.validation, device)
@@ -196,17 +198,16 @@ def warn_of_rank(basis: Basis, source: Source, stacklevel: int) -> None:
         warnings.warn(" ".join(findings), RankWarning, stacklevel=stacklevel + 1)
 
 
-def _tuned(algorithm: Algorithm, options: Options, source: Source, device: Any) -> Algorithm:
+def _tuned(
+    algorithm: Algorithm, options: Options, basis: Basis, count: int, device: Any
+) -> Algorithm:
     """The algorithm, in the form that runs fastest on this device."""
     if device.platform != "cpu":
         return dataclasses.replace(algorithm, blocked=algorithm.batch_size == 1)
-    count, features = source.shape
-    is_squared = isinstance(algorithm.loss, Squared)
-    rows = algorithm.batch_size or (min(count, 2 * (features + 2)) if is_squared else count)
-    is_built_in = algorithm.optimizer in (optax.sgd, optax.adam) and not (
-        algorithm.schedule or isinstance(algorithm.loss, PerRow) or options.validation
-    )
-    return dataclasses.replace(algorithm, fused=is_built_in and rows * features <= _SMALL_STEP)
+    rows = algorithm.batch_size or min(count, 2 * (basis.features + 2))
+    is_plain = algorithm.optimizer is optax.sgd and isinstance(algorithm.loss, Squared)
+    is_plain &= not (algorithm.schedule or options.validation)
+    return dataclasses.replace(algorithm, small=is_plain and 0 < rows * basis.size < _SMALL_STEP)
 
 
 def _basis(source: Source, options: Options, ridge: float) -> Basis:

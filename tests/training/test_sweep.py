@@ -35,6 +35,11 @@ def single(**options):
             {"optimizer": optax.adam, "learning_rate": 0.1, "validation": HELD_OUT, "patience": 2},
         ),
         ({"l2": [0, 0.1, 1], "weights": [None, np.arange(60)]}, {"validation": HELD_OUT}),
+        (
+            {"learning_rate": [0.001, 0.01, 30], "momentum": [0, 0.5], "l2": [0, 0.1]},
+            {"batch_size": 1, "epochs": 3, "average": True, "weights": np.arange(60)},
+        ),
+        ({"init": ["zeros", "random"]}, {"batch_size": 7, "epochs": 3}),
         ({"seed": [1, 2]}, {"init": "random", "learning_rate": 0.1, "epochs": 2}),
     ],
 )
