@@ -22,7 +22,7 @@ try:
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
-        "jaxreg.LinearRegression needs scikit-learn 1.6 or later: pip install 'jaxreg[all]'."
+        "jaxreg.LinearRegression needs scikit-learn: pip install 'jaxreg[all]'."
     ) from error
 
 # Resuming copies a run's history, so `partial_fit` cuts it at this length.

@@ -11,6 +11,7 @@ import scipy.linalg
 from jaxreg.data.summary import Summary, smallest_singular_value, triangle
 
 _EPS = np.finfo(np.float64).eps
+_SAFE_GRAM_RATIO = 1e-4  # of its extreme eigenvalues, for an error near 1e-12
 _NO_COLUMNS = np.zeros(0, int)
 
 
@@ -35,8 +36,14 @@ class Basis:
     def scale(self, centred: Any) -> Any:
         if self.matrix is None:
             return centred
-        if self.triangular and isinstance(centred, np.ndarray) and len(centred) > self.features > 256:
-            return scipy.linalg.blas.dtrmm(1, self.matrix.T, centred.T, lower=True).T  # half the work
+        if (
+            self.triangular
+            and isinstance(centred, np.ndarray)
+            and len(centred) > self.features > 256
+        ):
+            return scipy.linalg.blas.dtrmm(
+                1, self.matrix.T, centred.T, lower=True
+            ).T  # half the work
         return centred * self.matrix if self.matrix.ndim == 1 else centred @ self.matrix
 
     def design(self, X: Any) -> Any:
@@ -160,6 +167,13 @@ def _invert(upper: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarra
         return np.zeros((features, 0)), np.arange(features)
     if rows == features and smallest_singular_value(upper, noise) > 100:
         return scipy.linalg.lapack.dtrtri(upper.T, lower=True)[0].T, None
+
+    if rows < features:
+        gram = upper @ upper.T
+        lowest, highest = np.linalg.eigvalsh(gram)[[0, -1]]
+        if lowest > max(_SAFE_GRAM_RATIO * highest, (100 * noise.max()) ** 2, 1e-250):
+            inverse = upper.T @ np.linalg.inv(gram)  # the rows are plainly independent
+            return inverse, np.flatnonzero(np.einsum("ij,ji->j", upper, inverse) < 1 - 1e-9)
 
     right, singular, _ = np.linalg.svd((upper / noise).T, full_matrices=False)
     rank = int(np.sum(singular > 1))

@@ -145,7 +145,7 @@ def _problem(cell: object, found: set[float | None]) -> str:
         )
     return (
         "which is not a number. Correct the cell; or pass it to --na if it means missing; "
-        "or pass the column to --categorical if it holds labels."
+        "or, if the column holds labels, fit with it in --categorical."
     )
 
 

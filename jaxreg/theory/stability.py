@@ -20,7 +20,7 @@ class Quadratic(NamedTuple):
 
 def curvature_bound(quadratic: Quadratic) -> float:
     """An upper bound on `largest_curvature` that takes one pass."""
-    return float(np.vdot(quadratic.rows, quadratic.rows) + quadratic.ridge.max())
+    return float(np.vdot(quadratic.rows, quadratic.rows) + quadratic.ridge.max(initial=0))
 
 
 def largest_curvature(quadratic: Quadratic) -> float:
@@ -28,7 +28,7 @@ def largest_curvature(quadratic: Quadratic) -> float:
     rows, ridge = quadratic
     size = len(ridge)
     if size < _LANCZOS_IS_FASTER:
-        return float(np.linalg.eigvalsh(rows.T @ rows + np.diag(ridge))[-1])
+        return float(np.linalg.eigvalsh(rows.T @ rows + np.diag(ridge)).max(initial=0))
     unit = curvature_bound(quadratic)
     return unit and unit * top_eigenvalue(lambda v: (rows @ v @ rows + ridge * v) / unit, size)
 

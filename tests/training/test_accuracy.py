@@ -153,6 +153,12 @@ def test_only_constant_columns(method):
         np.testing.assert_array_equal(method([0, 0], [1, 2], intercept=False).theta, [0, 0])
 
 
+def test_a_named_step_with_nothing_to_fit():
+    options = {"intercept": False, "precondition": "whiten", "learning_rate": 0.1, "epochs": 2}
+    with pytest.warns(jaxreg.RankWarning, match="Constant"):
+        np.testing.assert_array_equal(jaxreg.fit([0, 0], [1, 2], **options).losses, [2.5] * 3)
+
+
 @both
 def test_a_wide_problem_gets_the_minimum_norm_in_little_memory(method):
     X, y = problem(20, 20_000)

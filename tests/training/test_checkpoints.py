@@ -1,9 +1,11 @@
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import optax
@@ -63,6 +65,19 @@ def test_a_newer_format_is_refused(saved, monkeypatch):
     monkeypatch.setattr(checkpoints, "VERSION", 0)
     with pytest.raises(jaxreg.InputError, match="Upgrade"):
         jaxreg.fit(X, y, checkpoint=saved, **ADAM)
+
+
+def test_a_version_1_file_still_resumes(tmp_path):
+    """The file holds epoch 3 of this run. Never write it again: migrate it."""
+    X = np.arange(120).reshape(40, 3) ** 2 % 11  # whole numbers hash alike on every machine
+    y = X @ [1, -2, 3] + np.arange(40) % 5
+    options = ADAM | {"epochs": 8, "average": True, "record": True, "validation": (X[:9], y[:9])}
+    path = shutil.copy(Path(__file__).with_name("checkpoint-format-1.npz"), tmp_path)
+    with pytest.raises(jaxreg.InputError, match="already at epoch 3"):
+        jaxreg.fit(X, y, checkpoint=path, **options | {"epochs": 2})
+    resumed, whole = jaxreg.fit(X, y, checkpoint=path, **options), jaxreg.fit(X, y, **options)
+    for name in ("thetas", "losses", "validation_losses"):
+        np.testing.assert_allclose(getattr(resumed, name), getattr(whole, name), 1e-12)
 
 
 def test_a_full_disk_loses_nothing(saved, monkeypatch):
