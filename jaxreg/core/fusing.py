@@ -46,7 +46,7 @@ def side_by_side(steps: Steps) -> Steps:
                 return jnp.moveaxis(array, 0, -1)
             return jnp.broadcast_to(array[..., None], (*array.shape, runs))
 
-        *own, batches = arguments
+        learner, settings, batches = arguments
         if any(jax.tree.leaves(mapped[-1])):  # each run has a shuffle of its own
             axes = jax.tree.map(lambda is_mapped: 0 if is_mapped else None, tuple(mapped))
             learner = jax.vmap(steps, axes)(*arguments)
@@ -55,7 +55,8 @@ def side_by_side(steps: Steps) -> Steps:
                 lambda a: a[..., None], (batches.target, batches.weights)
             )
             batches = dataclasses.replace(batches, target=target, weights=weights)
-            learner = steps(*jax.tree.map(runs_last, list(mapped[:-1]), own), batches)
+            learner, settings = jax.tree.map(runs_last, list(mapped[:2]), [learner, settings])
+            learner = steps(learner, settings, batches)
             learner = jax.tree.map(lambda array: jnp.moveaxis(array, -1, 0), learner)
         return learner, jax.tree.map(lambda _: True, learner)
 

@@ -50,8 +50,10 @@ def ordered_pass(
         return learner._replace(params=blocked_pass(learner.params, rate, rows, order))
 
     def run_batches(learner: Learner, settings: Any, batches: Rows) -> Learner:
+        numbers, anchor = settings  # as arguments, so that `side_by_side` can lay them out
+
         def one_batch(learner: Learner, batch: Rows) -> tuple[Learner, None]:
-            return _batch_step(algorithm, *settings, learner, batch), None
+            return _batch_step(algorithm, numbers, anchor, learner, batch), None
 
         return jax.lax.scan(one_batch, learner, batches)[0]
 

@@ -16,6 +16,7 @@ from jaxreg.data.arrays import Chunk
 
 T = TypeVar("T")
 
+FEW_COLUMNS = 6
 _HOST_BLOCK = 2**17  # numbers; a block stays in the cache between its passes
 _DEVICE_BLOCK = 2**26
 _MOST_THREADS = 8
@@ -46,6 +47,7 @@ def fold(
     # A kernel's result may be width x width, so a block must be well taller than that.
     blocks = -(-chunk.size // max(_HOST_BLOCK // width, 3 * width))
     threads = _threads_for(blocks)
+    by_columns |= width <= FEW_COLUMNS or chunk.X.flags.f_contiguous
     rows = -(-chunk.size // (-(-blocks // threads) * threads))  # as many for each thread
 
     def fold_span(starts: Iterator[int]) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.linalg
 
 from jaxreg.data.arrays import LARGEST_VALUE, BadValue, Chunk
-from jaxreg.data.blocks import fold
+from jaxreg.data.blocks import FEW_COLUMNS, fold
 
 _QR_IS_CHEAP = 2**22  # rows x width**2
 # A Gram matrix squares the condition number. These bounds keep its error near 1e-10.
@@ -78,7 +78,12 @@ def summarise(chunk: Chunk) -> Summary:
 
 
 def triangle(matrix: Any) -> Any:
-    return matrix.__array_namespace__().linalg.qr(matrix, mode="r")
+    """The R of `matrix`'s QR factorisation."""
+    xp, rows = matrix.__array_namespace__(), len(matrix)
+    if matrix.shape[1] <= 2 * rows:
+        return xp.linalg.qr(matrix, mode="r")
+    q, r = xp.linalg.qr(matrix[:, :rows])  # the leading square fixes Q, and a product does the rest
+    return xp.hstack([r, q.T @ matrix[:, rows:]])
 
 
 def smallest_singular_value(upper: np.ndarray, scales: np.ndarray) -> float:
@@ -145,6 +150,8 @@ def _weighted(table: Any, weights: Any) -> Any:
 
 def _gram(table: Any, weights: Any) -> Any:
     table = _weighted(table, weights)
+    if isinstance(table, np.ndarray) and table.shape[1] <= FEW_COLUMNS:
+        return np.vecdot(table.T[:, None], table.T)  # BLAS's matrix kernels need more columns
     if isinstance(table, np.ndarray) or table.shape[1] > _GRAM_SLAB // 8:
         return table.T @ table
     # One narrow product would occupy a handful of a GPU's cores; a batch of them fills it.

@@ -79,8 +79,11 @@ def _optimum(source: Source, basis: Basis, l2: float) -> tuple[np.ndarray, float
         gradient, error = sums[:-2], sums[-1]
         gradient = basis.gradient(gradient)
         step = -gradient - basis.gradient(l2 * np.append(0, theta[0][1:]))
-        theta = extended.add(theta, (basis.theta(step), 0))
+        change = basis.theta(step)
+        theta = extended.add(theta, (change, 0))
         error = max(error + 2 * gradient @ step + np.sum((design @ step) ** 2), 0.0)
+        if np.all(abs(change) <= np.spacing(abs(theta[0]))):
+            break
     return theta[0], error
 
 
