@@ -11,6 +11,7 @@ import optax
 
 SMALL = "--small" in sys.argv  # only checks that the benchmark runs
 _TURNS = 1 if SMALL else 5
+_SECONDS_PER_TURN = 0 if SMALL else 0.5
 _SECONDS_PER_CONTENDER = 8
 
 
@@ -21,11 +22,14 @@ def make_problem(rows, features, seed=0, noise=1.0):
     return X, 1 + X @ random.normal(size=features) + noise * random.normal(size=rows)
 
 
-def seconds(work):
+def seconds(work, least=0.0):
+    """The mean time of a call, repeated as `timeit` does until `least` seconds have passed."""
     time.sleep(0 if SMALL else 0.15)  # lets the last contender's spinning BLAS threads go to sleep
-    began = time.perf_counter()
-    jax.block_until_ready(work())
-    return time.perf_counter() - began
+    began, calls = time.perf_counter(), 0
+    while not calls or time.perf_counter() - began < least:
+        jax.block_until_ready(work())
+        calls += 1
+    return (time.perf_counter() - began) / calls
 
 
 def header(title):
@@ -42,7 +46,7 @@ def race(name, ours, peers):
     for _ in range(_TURNS):
         for work, taken in zip(contenders, times, strict=True):
             if sum(taken) < _SECONDS_PER_CONTENDER:
-                taken.append(seconds(work))
+                taken.append(seconds(work, _SECONDS_PER_TURN))
     warm, *theirs = map(statistics.median, times)
     for peer, taken in zip(peers, theirs, strict=True):
         cells = [name, peer, *map(_shown, (first[0], warm, taken)), f"{taken / warm:.3g}x"]

@@ -42,7 +42,7 @@ def run_together(
         # The last slice repeats a run to fill up, so that every slice has the one compiled shape.
         members = np.minimum(np.arange(start, start + size), len(options) - 1)
         mapped = jax.tree.map(lambda a, own, m=members: a[m] if own else a[0], stacked, varies)
-        run = Run(_stack([plan.start(options[i], numbers[i]) for i in members]), [])
+        run = Run(_starts(plan, [options[i] for i in members], [numbers[i] for i in members]), [])
         for run in driver.segments(plan, mapped, run, place):  # noqa: B020
             show(
                 start
@@ -57,6 +57,15 @@ def _with_equal_structure(numbers: list[Numbers]) -> list[Numbers]:
     if penalty is None:
         return numbers
     return [own._replace(penalty=0 * penalty) if own.penalty is None else own for own in numbers]
+
+
+def _starts(plan: Plan, options: list[Options], numbers: list[Numbers]) -> State:
+    """The runs' first states, stacked. Building one takes longer than a short run does."""
+    first = plan.start(options[0], numbers[0])
+    from_zeros = all(isinstance(one.init, str) and one.init == "zeros" for one in options)
+    if from_zeros and not jax.tree.leaves(first.learner.optimizer_state):
+        return jax.tree.map(lambda leaf: np.repeat(leaf[None], len(options), axis=0), first)
+    return _stack(list(map(plan.start, options, numbers)))
 
 
 def _slice_size(plan: Plan, runs: int, devices: int) -> int:
