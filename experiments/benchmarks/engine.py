@@ -8,7 +8,16 @@ import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge, SGDRegressor
 
 import jaxreg
-from experiments.benchmarks.timing import SMALL, batch_descent, header, make_problem, race
+from experiments.benchmarks.timing import (
+    SMALL,
+    batch_descent,
+    factoring,
+    header,
+    host_limits,
+    make_problem,
+    race,
+    reading,
+)
 
 SHAPES = [(1_000_000, 10), (300_000, 100), (20_000, 1_000)][: 1 if SMALL else None]
 
@@ -27,15 +36,17 @@ def one_shape(rows, features):
         "1,000 batch epochs",
         lambda: jaxreg.fit(X, y, learning_rate=0.01, epochs=1000),
         {"`jit` + `scan` + `grad`": lambda: by_hand(*on_device, 0.01, 1000)},
+        factoring(X),
     )
     exact = {"`LinearRegression`": lambda: LinearRegression().fit(X, y)}
     ridge = {'`Ridge(solver="cholesky")`': lambda: Ridge(solver="cholesky").fit(X, y)}
-    race("default `fit`", lambda: jaxreg.fit(X, y), exact | ridge)
-    race("`solve`", lambda: jaxreg.solve(X, y), exact)
+    race("default `fit`", lambda: jaxreg.fit(X, y), exact | ridge, factoring(X))
+    race("`solve`", lambda: jaxreg.solve(X, y), exact, factoring(X))
     return race(
         "5 shuffled per-sample epochs",
         lambda: jaxreg.fit(X, y, learning_rate=1e-4, epochs=5, batch_size=1),
         {"`SGDRegressor`": lambda: sgd_regressor(1e-4, 5).fit(X, y)},
+        reading(X, 5),
     )[0]
 
 
@@ -88,6 +99,7 @@ def memory():
 
 if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)  # for the peers
+    host_limits()
     per_sample = [one_shape(*shape) for shape in SHAPES]
     header("Small runs and sweeps")
     reference_run()

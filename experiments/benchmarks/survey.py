@@ -14,14 +14,25 @@ import pandas as pd
 from sklearn.linear_model import HuberRegressor, LinearRegression, Ridge, SGDRegressor
 
 import jaxreg
-from experiments.benchmarks.timing import SMALL, header, make_problem, mse, optax_descent, race
+from experiments.benchmarks.timing import (
+    SMALL,
+    factoring,
+    header,
+    host_limits,
+    make_problem,
+    mse,
+    optax_descent,
+    race,
+    reading,
+)
 
 
 def least_squares(name, X, y, weights=None, method=jaxreg.fit, cholesky_is_right=True):
     """Unpenalised Cholesky is the fastest peer wherever it gets the right answer."""
     peer = Ridge(0, solver="cholesky") if cholesky_is_right else LinearRegression()
     peers = {f"`{type(peer).__name__}`": lambda: peer.fit(X, y, weights)}
-    race(name, lambda: method(X, y, weights=weights), peers)
+    limit = factoring(np.asarray(X)) if X.size > 10**6 else None
+    race(name, lambda: method(X, y, weights=weights), peers, limit)
 
 
 def sizes():
@@ -43,7 +54,9 @@ def forms():
     least_squares("ill-conditioned", skewed, y, cholesky_is_right=False)
     least_squares("ill-conditioned, `solve`", skewed, y, None, jaxreg.solve, False)
     ridge = Ridge(0.1 * len(y), solver="cholesky")
-    race("`l2`", lambda: jaxreg.fit(X, y, l2=0.1), {"`Ridge`": lambda: ridge.fit(X, y)})
+    race(
+        "`l2`", lambda: jaxreg.fit(X, y, l2=0.1), {"`Ridge`": lambda: ridge.fit(X, y)}, factoring(X)
+    )
 
 
 def optimizers():
@@ -53,7 +66,9 @@ def optimizers():
     def same_steps(name, optimizer, epochs, batch_size=None, loss="mse", by_hand=mse):
         peer = jax.jit(lambda X, y: optax_descent(X, y, optimizer, epochs, batch_size, by_hand))
         options = {"optimizer": optimizer, "epochs": epochs, "batch_size": batch_size, "loss": loss}
-        race(name, lambda: jaxreg.fit(X, y, **options), {"jitted JAX": lambda: peer(*on_device)})
+        limit = factoring(X) if loss == "mse" and not batch_size else reading(X, epochs)
+        peers = {"jitted JAX": lambda: peer(*on_device)}
+        race(name, lambda: jaxreg.fit(X, y, **options), peers, limit)
 
     def huber(theta, X, y):
         return jnp.mean(optax.huber_loss(theta[0] + X @ theta[1:], y))
@@ -68,14 +83,25 @@ def optimizers():
         "Huber, automatic step",
         lambda: jaxreg.fit(X, y, loss=jaxreg.huber(1.35)),
         {"`HuberRegressor` (also fits a scale)": lambda: HuberRegressor().fit(X, y)},
+        reading(X),
     )
 
 
 def estimator():
     X, y = make_problem(700_000, 37)
     ours, theirs = jaxreg.LinearRegression(), Ridge(0, solver="cholesky")
-    race("estimator `fit`", lambda: ours.fit(X, y), {"`Ridge`": lambda: theirs.fit(X, y)})
-    race("estimator `predict`", lambda: ours.predict(X), {"`Ridge`": lambda: theirs.predict(X)})
+    race(
+        "estimator `fit`",
+        lambda: ours.fit(X, y),
+        {"`Ridge`": lambda: theirs.fit(X, y)},
+        factoring(X),
+    )
+    race(
+        "estimator `predict`",
+        lambda: ours.predict(X),
+        {"`Ridge`": lambda: theirs.predict(X)},
+        reading(X),
+    )
 
     def in_chunks(model):
         for chunk in zip(np.split(X, 20), np.split(y, 20), strict=True):
@@ -85,6 +111,7 @@ def estimator():
         "`partial_fit`, 20 chunks",
         lambda: in_chunks(jaxreg.LinearRegression()),
         {"`SGDRegressor` (inexact)": lambda: in_chunks(SGDRegressor())},
+        factoring(X),
     )
 
 
@@ -92,6 +119,7 @@ if __name__ == "__main__":
     jax.config.update("jax_enable_x64", True)  # for the peers
     warnings.simplefilter("ignore", jaxreg.RankWarning)
     wanted = [word for word in sys.argv[1:] if word != "--small"]
+    host_limits()
     header(
         "Sizes; forms of 700,000 x 37; optimizers on 400,000 x 24; the estimator on 700,000 x 37"
     )

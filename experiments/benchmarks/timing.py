@@ -1,5 +1,6 @@
 """Times jaxreg and its peers in turns, and prints Markdown rows."""
 
+import functools
 import statistics
 import sys
 import time
@@ -32,12 +33,33 @@ def seconds(work, least=0.0):
     return (time.perf_counter() - began) / calls
 
 
+@functools.cache
+def host_limits():
+    """Bytes read and float64 operations done per second, by BLAS on all cores."""
+    tall, square = np.ones((100 if SMALL else 100_000, 1000)), np.ones((30 if SMALL else 3000,) * 2)
+    read = min(seconds(lambda: tall @ tall[0]) for _ in range(_TURNS))
+    product = min(seconds(lambda: square @ square) for _ in range(_TURNS))
+    bandwidth, speed = tall.nbytes / read, 2 * len(square) ** 3 / product
+    print(f"This machine reads {bandwidth / 1e9:.0f} GB/s and does {speed / 1e9:.0f} GFLOP/s.")
+    return bandwidth, speed
+
+
+def reading(X, passes=1):
+    """The least time in which X and its targets can be read, and what limits it."""
+    return passes * (X.nbytes + X[:, 0].nbytes) / host_limits()[0], "memory"
+
+
+def factoring(X):
+    """The same for one pass that makes the smaller Gram matrix, which takes half a product."""
+    return max(reading(X), (X.size * min(X.shape) / host_limits()[1], "arithmetic"))
+
+
 def header(title):
-    print(f"\n{title}\n\n| Work | Peer | jaxreg cold | jaxreg warm | Peer warm | Ratio |")
-    print("|---|---|---|---|---|---|")
+    print(f"\n{title}\n\n| Work | Peer | Cold | Warm | Peer warm | Ratio | Over the limit |")
+    print("|---|---|---|---|---|---|---|")
 
 
-def race(name, ours, peers):
+def race(name, ours, peers, limit=None):
     """Print and return each peer's median time over ours. Cold is with nothing compiled."""
     jax.clear_caches()
     contenders = [ours, *peers.values()]
@@ -50,6 +72,7 @@ def race(name, ours, peers):
     warm, *theirs = map(statistics.median, times)
     for peer, taken in zip(peers, theirs, strict=True):
         cells = [name, peer, *map(_shown, (first[0], warm, taken)), f"{taken / warm:.3g}x"]
+        cells.append(f"{warm / limit[0]:.1f}x {limit[1]}" if limit else "")
         print("| " + " | ".join(cells) + " |", flush=True)
     return [taken / warm for taken in theirs]
 

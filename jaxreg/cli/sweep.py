@@ -16,7 +16,7 @@ from jaxreg.errors import InputError
 from jaxreg.theory.stability import batch_limit, largest_curvature
 from jaxreg.training.options import parse_options
 from jaxreg.training.plan import make_plan
-from jaxreg.training.sweep import Sweep
+from jaxreg.training.sweep_result import Sweep
 
 _RUNS_SHOWN = 50
 _SHARES_OF_LIMIT = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.9, 1.5)

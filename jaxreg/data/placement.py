@@ -8,16 +8,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from jaxreg.core.rows import Rows
 from jaxreg.data import hosts
 from jaxreg.data.arrays import BadValue, Chunk
 from jaxreg.data.basis import Basis
 from jaxreg.data.blocks import in_threads, spread
+from jaxreg.data.devices import local_devices, sharding_over
 from jaxreg.data.summary import Summary
-
-_CPU_IS_FASTER = 2**16  # numbers in a summary, below which a kernel launch outlasts the step
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,27 +89,6 @@ class Layout:
             return finite
 
         return design, all(in_threads(fill, range(0, len(X), rows)))
-
-
-def sharding_over(devices: Sequence[Any]) -> NamedSharding:
-    """Splits an array's first axis over `devices`."""
-    return NamedSharding(Mesh(np.array(devices), ("shards",)), PartitionSpec("shards"))
-
-
-def local_devices(devices: Sequence[Any]) -> list[Any]:
-    return [device for device in devices if device.process_index == jax.process_index()]
-
-
-def default_device() -> Any:
-    chosen = jax.config.jax_default_device  # type: ignore[attr-defined]
-    return jax.local_devices(backend=chosen)[0] if isinstance(chosen, str | None) else chosen
-
-
-def summary_device(summary: Summary, otherwise: Any) -> Any:
-    platforms = jax.config.jax_platforms  # type: ignore[attr-defined]
-    if summary.factor.size < _CPU_IS_FASTER and (not platforms or "cpu" in platforms):
-        return jax.local_devices(backend="cpu")[0]
-    return otherwise
 
 
 def _padded(chunk: Chunk, size: int, rows: int) -> Chunk:

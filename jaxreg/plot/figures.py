@@ -12,7 +12,7 @@ from jaxreg.plot.sweeps import second_axis, stability, sweep
 from jaxreg.result import Fit
 
 if TYPE_CHECKING:
-    from jaxreg.training.sweep import Sweep
+    from jaxreg.training.sweep_result import Sweep
 
 
 def fit_figure(fit: Fit, X: Any, y: Any, target: str = "y") -> Figure:

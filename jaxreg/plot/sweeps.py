@@ -14,7 +14,7 @@ from jaxreg.plot.curves import follows_theory
 from jaxreg.theory.problem import OBJECTIVE, source_of_features
 
 if TYPE_CHECKING:
-    from jaxreg.training.sweep import Sweep
+    from jaxreg.training.sweep_result import Sweep
 
 _MOST_CURVES = 10
 _FAILED_CELL = "#f2b8b5"

@@ -9,8 +9,9 @@ import numpy as np
 from jaxreg.core.losses import Squared
 from jaxreg.core.monitor import STATUSES, Monitor
 from jaxreg.core.recipe import Numbers
-from jaxreg.data.basis import whiten
-from jaxreg.errors import ConvergenceWarning, DivergenceError
+from jaxreg.data.basis import Basis, whiten
+from jaxreg.data.source import Source
+from jaxreg.errors import ConvergenceWarning, DivergenceError, RankWarning
 from jaxreg.result import Fit
 from jaxreg.theory import mean_square, stability
 from jaxreg.theory.epochs import Batches
@@ -25,6 +26,7 @@ from jaxreg.training.probes import HeavyBall, as_heavy_ball, ignores_gradient_si
 _MOST_ROW_PRODUCTS = 1e9
 _MOST_CACHED_NUMBERS = 2**26
 _BEYOND_ANY_PLATEAU = 1e4
+_NAMES_SHOWN = 12
 
 
 class Diagnosis:
@@ -181,6 +183,26 @@ class Diagnosis:
     def _row_curvature(self) -> float:
         square = self._plan.loop.data.largest_square()  # type: ignore[attr-defined]
         return recipes.curvature_of(self._plan.algorithm.loss) * float(square)
+
+
+def warn_of_rank(basis: Basis, source: Source, stacklevel: int) -> None:
+    def listed(columns: np.ndarray) -> str:
+        shown = columns[:_NAMES_SHOWN]
+        names = [repr(source.names[j]) if source.names else f"x{j + 1} (X[:, {j}])" for j in shown]
+        more = f" and {len(columns) - len(shown):,} more" if len(columns) > len(shown) else ""
+        return ", ".join(names) + more
+
+    findings = []
+    if len(basis.constant):
+        findings.append(f"Constant columns get the coefficient 0: {listed(basis.constant)}.")
+    if len(basis.dependent):
+        findings.append(
+            f"These columns are linearly dependent: {listed(basis.dependent)}. The data does not "
+            "fix their coefficients, so they are the minimum-norm ones. To choose, drop a column "
+            "or set l2."
+        )
+    if findings:
+        warnings.warn(" ".join(findings), RankWarning, stacklevel=stacklevel + 1)
 
 
 def warn_if_short(fit: Fit, numbers: Numbers, monitor: Monitor, stacklevel: int) -> None:

@@ -14,10 +14,10 @@ from jaxreg.progress import progress_bar
 from jaxreg.result import Fit, r_squared
 from jaxreg.training import driver, resuming
 from jaxreg.training.checkpointing import Checkpointer
-from jaxreg.training.diagnosis import Diagnosis, warn_if_short
+from jaxreg.training.diagnosis import Diagnosis, warn_if_short, warn_of_rank
 from jaxreg.training.driver import Run
 from jaxreg.training.options import Options, parse_options
-from jaxreg.training.plan import Plan, make_plan, open_source, warn_of_rank
+from jaxreg.training.plan import Plan, make_plan, open_source
 
 MOST_RECORDED_NUMBERS = 2**29
 

@@ -10,7 +10,7 @@ from jax.sharding import PartitionSpec
 from jaxreg.core.loop import Record, State
 from jaxreg.core.recipe import Numbers
 from jaxreg.core.rows import Rows
-from jaxreg.data.placement import sharding_over
+from jaxreg.data.devices import sharding_over
 from jaxreg.training import driver
 from jaxreg.training.driver import Run
 from jaxreg.training.options import Options

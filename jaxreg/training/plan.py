@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,13 +13,14 @@ from jaxreg.core.loop import Loop, State, new_state
 from jaxreg.core.losses import MSE, Squared
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
-from jaxreg.data import hosts, placement
+from jaxreg.data import hosts
 from jaxreg.data.arrays import as_chunk, require_finite, require_finite_rows
 from jaxreg.data.basis import Basis, standardize, whiten
 from jaxreg.data.blocks import shards_of
+from jaxreg.data.devices import default_device, devices_for, local_devices, summary_device
 from jaxreg.data.placement import Layout
 from jaxreg.data.source import Source, as_source
-from jaxreg.errors import InputError, RankWarning
+from jaxreg.errors import InputError
 from jaxreg.result import features_for
 from jaxreg.theory.stability import Quadratic, largest_curvature
 from jaxreg.training import recipes
@@ -30,7 +30,6 @@ from jaxreg.training.streaming import Streamed
 MOST_BYTES_LOADED = 2**28  # of a stream or a memory map; more is read again each epoch
 _SUMMARY_IS_ONE_PASS = 32  # up to this many features, it costs little more than one loss does
 _SMALL_STEP = 4096  # numbers
-_NAMES_SHOWN = 12
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,30 +105,10 @@ class Plan:
 def open_source(X: Any, y: Any, options: Options) -> Source:
     source = as_source(X, y, options.weights)
     if options.devices is not None:
-        source.devices = placement.local_devices(devices_for(options.devices))
+        source.devices = local_devices(devices_for(options.devices))
     if options.batch_size or not isinstance(options.row_loss, Squared):
         source.require_repeatable()  # before the only pass is spent
     return source
-
-
-def devices_for(given: Any) -> list[Any]:
-    """`devices=` as a list, in the order of the processes that own them."""
-    available = jax.devices()
-    if given is None or (isinstance(given, str) and given == "all"):
-        given = available
-    elif type(given) is int and 1 <= given <= len(available):
-        given = available[:given]
-    elif isinstance(given, jax.Device):
-        given = [given]
-    is_list = isinstance(given, Sequence) and all(isinstance(d, jax.Device) for d in given)
-    if not (is_list and len(set(given)) == len(given) > 0):
-        raise InputError(
-            f'devices={given!r} is not usable. Give "all", a count from 1 to {len(available)}, '
-            "or a list of distinct devices from jax.devices()."
-        )
-    if len({device.process_index for device in given}) < jax.process_count():
-        raise InputError("devices leaves out a process of this job. Give each one a device.")
-    return sorted(given, key=lambda device: device.process_index)
 
 
 def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan:
@@ -142,13 +121,13 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
     )
     devices = _row_devices(source, options)
     sharded = hosts.several() or (shard_rows and len(devices) > 1)
-    device = placement.local_devices(devices)[0]
+    device = local_devices(devices)[0]
     in_memory = source.whole is not None and not isinstance(source.whole.X, np.memmap)
 
     # The choice never depends on the number of epochs, or a resumed run would change its bits.
     summary_pays = count >= 2 * (features + 2) or options.preconditioner or sharded or not in_memory
     if algorithm.batch_size is None and isinstance(algorithm.loss, Squared) and summary_pays:
-        device = placement.summary_device(source.summary, device)
+        device = summary_device(source.summary, device)
         loop = Loop(algorithm, layout.summary_rows(source.summary, device), None)
     elif in_memory or sharded or 8 * count * features <= MOST_BYTES_LOADED:
         if sharded:
@@ -178,26 +157,6 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
     return Plan(source, layout, loop, ridge)
 
 
-def warn_of_rank(basis: Basis, source: Source, stacklevel: int) -> None:
-    def listed(columns: np.ndarray) -> str:
-        shown = columns[:_NAMES_SHOWN]
-        names = [repr(source.names[j]) if source.names else f"x{j + 1} (X[:, {j}])" for j in shown]
-        more = f" and {len(columns) - len(shown):,} more" if len(columns) > len(shown) else ""
-        return ", ".join(names) + more
-
-    findings = []
-    if len(basis.constant):
-        findings.append(f"Constant columns get the coefficient 0: {listed(basis.constant)}.")
-    if len(basis.dependent):
-        findings.append(
-            f"These columns are linearly dependent: {listed(basis.dependent)}. The data does not "
-            "fix their coefficients, so they are the minimum-norm ones. To choose, drop a column "
-            "or set l2."
-        )
-    if findings:
-        warnings.warn(" ".join(findings), RankWarning, stacklevel=stacklevel + 1)
-
-
 def _tuned(
     algorithm: Algorithm, options: Options, basis: Basis, count: int, device: Any
 ) -> Algorithm:
@@ -224,7 +183,7 @@ def _row_devices(source: Source, options: Options) -> list[Any]:
         return devices_for(options.devices)
     if source.whole is not None and isinstance(source.whole.X, jax.Array):
         return [shard.X.device for shard in shards_of(source.whole)]
-    return [placement.default_device()]
+    return [default_device()]
 
 
 def _validation_rows(source: Source, layout: Layout, given: Sequence[Any], device: Any) -> Rows:

@@ -14,8 +14,9 @@ from jaxreg.data.blocks import fold, on_each_device
 from jaxreg.data.source import Source
 from jaxreg.errors import InputError
 from jaxreg.result import Fit, r_squared
+from jaxreg.training.diagnosis import warn_of_rank
 from jaxreg.training.options import parse_options
-from jaxreg.training.plan import open_source, warn_of_rank
+from jaxreg.training.plan import open_source
 
 _OPTIONS = ("weights", "l2", "intercept", "devices")
 # Below this condition number the factor alone gives about 11 digits, and one step gives the rest.

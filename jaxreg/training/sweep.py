@@ -1,94 +1,33 @@
 """`sweep`: every combination of some options, with those that are numbers mapped in one compile."""
 
-import dataclasses
 import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
 
 from jaxreg.core.loop import Record
 from jaxreg.data import hosts
+from jaxreg.data.devices import devices_for
 from jaxreg.data.source import Source
-from jaxreg.errors import DivergenceError, InputError
+from jaxreg.errors import InputError
 from jaxreg.progress import progress_bar
-from jaxreg.result import Fit
 from jaxreg.training import recipes
-from jaxreg.training.diagnosis import Diagnosis
+from jaxreg.training.diagnosis import Diagnosis, warn_of_rank
 from jaxreg.training.fit import build_fit
 from jaxreg.training.mapping import run_together
 from jaxreg.training.options import NAMES, Options, parse_options, plain
-from jaxreg.training.plan import Plan, devices_for, make_plan, open_source, warn_of_rank
-
-if TYPE_CHECKING:
-    import pandas as pd
+from jaxreg.training.plan import Plan, make_plan, open_source
+from jaxreg.training.sweep_result import Index, Outcome, Sweep, collect
 
 MOST_RUNS = 1_000_000
 MOST_RESULT_NUMBERS = 2**28
 
 _PER_RUN = ("learning_rate", "seed", "tol", "patience", "epochs", "init", "l2")
 _NOT_SWEPT = ("devices", "progress", "record")
-
-Index = tuple[int, ...]
-
-
-@dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Sweep:
-    """The runs of a sweep. Each array's leading axes follow the grid's order.
-
-    The fields mean what `Fit`'s do. A history is NaN after the epoch at which its run stopped.
-    `validation_loss` is the held-out loss at `theta`. `passes` counts passes over the rows
-    after each epoch, line searches included.
-    """
-
-    grid: dict[str, list[Any]]
-    theta: np.ndarray
-    loss: np.ndarray
-    losses: np.ndarray
-    epochs: np.ndarray
-    status: np.ndarray
-    passes: np.ndarray
-    thetas: np.ndarray | None
-    validation_loss: np.ndarray | None
-    validation_losses: np.ndarray | None
-    best_index: Index | None
-    _best: Fit | None
-
-    @property
-    def best(self) -> Fit:
-        """The run with the lowest validation loss or, if there is none, training loss.
-
-        `best.options` holds its settings.
-        """
-        if self._best is None:
-            raise DivergenceError("Every run of the sweep diverged. Try smaller learning rates.")
-        return self._best
-
-    def to_frame(self) -> "pd.DataFrame":
-        """One row per run: its grid values, status, epochs and losses."""
-        import pandas as pd
-
-        positions = np.indices(self.status.shape).reshape(len(self.grid), -1)
-        columns: dict[str, Any] = {
-            name: [values[i] for i in position]
-            for (name, values), position in zip(self.grid.items(), positions, strict=True)
-        }
-        for name in ("status", "epochs", "loss", "validation_loss"):
-            if (values := getattr(self, name)) is not None:
-                columns[f"final_{name}" if name in self.grid else name] = values.ravel()
-        return pd.DataFrame(columns)
-
-    def __repr__(self) -> str:
-        axes = " x ".join(f"{len(values)} {name}" for name, values in self.grid.items())
-        counts = zip(*np.unique(self.status, return_counts=True), strict=True)
-        text = f"Sweep of {axes}: " + ", ".join(f"{count} {status}" for status, count in counts)
-        if self._best is None:
-            return text
-        chosen = ", ".join(f"{name}={self._best.options.get(name)!r}" for name in self.grid)
-        return f"{text}\n  best: {chosen}, loss {self._best.loss:.6g}"
 
 
 def sweep(X: Any, y: Any = None, *, grid: Mapping[str, Iterable[Any]], **options: Any) -> Sweep:
@@ -123,13 +62,7 @@ def sweep(X: Any, y: Any = None, *, grid: Mapping[str, Iterable[Any]], **options
 
         with progress_bar("Sweeping", first.progress) as show:
             outcomes = _run_groups(_groups(runs, axes, count), source_for, keywords, show)
-            return _collect(axes, outcomes)
-
-
-@dataclasses.dataclass
-class _Outcome:
-    fields: dict[str, Any]
-    fit: Callable[[], Fit]  # built only for the best run
+            return collect(axes, outcomes)
 
 
 def _run_groups(
@@ -137,7 +70,7 @@ def _run_groups(
     source_for: Callable[[Options], Source],
     keywords: Callable[[Index], dict[str, Any]],
     show: Callable[[float], None],
-) -> Iterator[tuple[Index, _Outcome]]:
+) -> Iterator[tuple[Index, Outcome]]:
     done, total = 0, sum(map(len, groups))
     for group in groups:
         options = list(group.values())
@@ -171,7 +104,7 @@ def _run_groups(
                 "validation_losses": history.validation_loss,
             }
             fit = functools.partial(build_fit, plan, keywords(index), numbers, run, status)
-            yield index, _Outcome(fields, fit)
+            yield index, Outcome(fields, fit)
         done += len(group)
 
 
@@ -180,35 +113,6 @@ def _passes(plan: Plan, history: Record) -> np.ndarray:
     if history.searches is None:
         return epochs
     return epochs + history.searches * (plan.algorithm.batch_size or rows) / rows
-
-
-def _collect(axes: dict[str, list[Any]], outcomes: Iterable[tuple[Index, _Outcome]]) -> Sweep:
-    fields: dict[Index, dict[str, Any]] = {}
-    best: tuple[Any, Any, Any] = (np.inf, None, lambda: None)
-    for index, outcome in outcomes:
-        fields[index] = run = outcome.fields
-        score = run["loss"] if run["validation_loss"] is None else run["validation_loss"]
-        if run["status"] != "diverged" and score < best[0]:
-            best = (score, index, outcome.fit)
-
-    shape = tuple(map(len, axes.values()))
-    ordered = [fields[index] for index in np.ndindex(shape)]
-    stacked = {name: _stacked([run[name] for run in ordered], shape) for name in ordered[0]}
-    return Sweep(axes, **stacked, best_index=best[1], _best=best[2]())
-
-
-def _stacked(values: list[Any], shape: Index) -> Any:
-    """An array over the grid, with short histories padded by NaN."""
-    if values[0] is None:
-        return None
-    if not np.ndim(values[0]):
-        return np.array(values).reshape(shape)
-    result = np.full(
-        (len(values), max(map(len, values)), *values[0].shape[1:]), np.nan, values[0].dtype
-    )
-    for row, value in zip(result, values, strict=True):
-        row[: len(value)] = value
-    return result.reshape(*shape, *result.shape[1:])
 
 
 def _groups(
