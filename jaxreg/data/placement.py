@@ -17,6 +17,8 @@ from jaxreg.data.blocks import in_threads, spread
 from jaxreg.data.devices import local_devices, sharding_over
 from jaxreg.data.summary import Summary
 
+_FEWEST_ROUNDED, _MOST_ROUNDED = 2**15, 2**22  # numbers
+
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
@@ -41,6 +43,18 @@ class Layout:
                 raise BadValue
         weights = None if weights is None else (weights / self.mean_weight).astype(self.dtype)
         return jax.device_put(Rows(design, y, weights, chunk.size), device)
+
+    def rounded_rows(self, chunk: Chunk, device: Any) -> Rows:
+        """`rows` with weightless ones added, so that nearby sizes share a compiled loop.
+
+        They have the same loss, but not the same batches.
+        """
+        width = chunk.X.shape[1] + 1
+        count = 1 << (max(chunk.size, _FEWEST_ROUNDED // width) - 1).bit_length()
+        if count * width > _MOST_ROUNDED:
+            return self.rows(chunk, device)
+        layout = dataclasses.replace(self, mean_weight=self.mean_weight * chunk.size / count)
+        return layout.rows(_padded(chunk, chunk.size, count), device)
 
     def summary_rows(self, summary: Summary, device: Any) -> Rows:
         design, target = self.basis.summary_rows(summary)

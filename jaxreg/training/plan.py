@@ -134,8 +134,10 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
             source.summary  # noqa: B018 - checks every process's rows before any collective
         with hosts.together():
             chunk = source.load()
+        # The automatic line search takes seconds to compile, and then only milliseconds to run.
+        place = layout.rows if options.names_step or algorithm.batch_size else layout.rounded_rows
         with source.naming_bad_values(chunk):
-            rows = layout.sharded_rows(chunk, devices) if sharded else layout.rows(chunk, device)
+            rows = layout.sharded_rows(chunk, devices) if sharded else place(chunk, device)
         is_cheap = options.preconditioner or not in_memory or features <= _SUMMARY_IS_ONE_PASS
         if isinstance(algorithm.loss, Squared) and summary_pays and is_cheap and not sharded:
             rows = dataclasses.replace(rows, summary=layout.summary_rows(source.summary, device))

@@ -74,3 +74,12 @@ def test_new_numbers_compile_nothing(options, caplog):
         changed = {"learning_rate": 0.02, "seed": 9, "tol": 1e-3, "l2": 1, "epochs": 50_000}
         jaxreg.fit(*problem(61, 11), **options | changed)
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, {"learning_rate": 0.1}, {"loss": jaxreg.huber(0.7)}])
+def test_new_row_counts_compile_nothing(options, caplog):
+    jaxreg.fit(*problem(50, 9), **options)
+    with jax.log_compiles():
+        for rows in (51, 300, 2500):
+            jaxreg.fit(*problem(rows, 9), **options)
+    assert "Compiling" not in caplog.text
