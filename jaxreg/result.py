@@ -2,11 +2,12 @@
 
 import dataclasses
 import os
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from jaxreg.data.arrays import as_features, require_finite
+from jaxreg.data.arrays import as_features, column_names, require_finite
 from jaxreg.errors import InputError
 from jaxreg.schema import Schema
 
@@ -103,8 +104,8 @@ class Fit:
 
 def features_for(schema: Schema | None, X: Any, features: int) -> Any:
     """New rows in the columns that a model was trained on."""
-    if schema is not None and hasattr(X, "columns") and hasattr(X, "iloc"):
-        X = schema.encode(X)
+    if schema is not None and (isinstance(X, Mapping) or hasattr(X, "columns")):
+        X = schema.encode(_as_frame(X))
     X = as_features(X)
     if X.shape[1] != features:
         raise InputError(
@@ -112,6 +113,16 @@ def features_for(schema: Schema | None, X: Any, features: int) -> Any:
             f"Give shape (n, {features}); a single row is (1, {features})."
         )
     return X
+
+
+def _as_frame(X: Any) -> Any:
+    """A pandas frame of any table with named columns, such as a dict, Arrow's or polars'."""
+    import pandas as pd
+
+    if isinstance(X, pd.DataFrame):
+        return X
+    names = X if isinstance(X, Mapping) else column_names(X) or ()
+    return pd.DataFrame({name: np.atleast_1d(X[name]) for name in names})
 
 
 def r_squared(error: float, variance: float, mean_square: float) -> float:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _SHEET_ERRORS = ["#n/a", "#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!"]
-MISSING_LABELS = frozenset(["", "na", "n/a", "nan", "null", "<na>", "?", "#calc!", *_SHEET_ERRORS])
+_PROGRAMS = ["na", "nan", "null", "<na>", "\\n"]  # The last is the \N of SQL dumps, case-folded.
+MISSING_LABELS = frozenset(["", "n/a", "?", "#calc!", *_SHEET_ERRORS, *_PROGRAMS])
 MISSING_NUMBERS = MISSING_LABELS | {"none", "-nan"}  # Among labels, "None" is an ordinary level.
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0x200E, 0x200F, 0x2060, 0xFEFF])
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
+import jaxreg
 from jaxreg.errors import InputError
 from jaxreg.schema import Column, Schema, fold
 
@@ -69,3 +70,12 @@ def test_damaged_json_is_refused(column):
     for damaged in (column, {"columns": [column], "na": []}):
         with pytest.raises(InputError, match="damaged"):
             Schema.from_json(damaged)
+
+
+def test_any_table_with_names_is_matched_by_them():
+    arrow = pytest.importorskip("pyarrow")
+    columns = {"a": [1, 2, 3, 4], "b": [3, 1, 8, 2]}
+    fit = jaxreg.fit(arrow.table(columns), [13, 21, 38, 42])
+    swapped = dict(reversed(columns.items()))
+    for table in (swapped, arrow.table(swapped)):
+        np.testing.assert_allclose(fit.predict(table), [13, 21, 38, 42])

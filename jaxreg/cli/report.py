@@ -92,6 +92,8 @@ def print_reading(table: Table) -> None:
         by_reason[reason].append(name)
     for reason, names in by_reason.items():
         say(f"Left out {listing(names)}: {reason}.")
+    for guess in table.guesses:
+        say(guess)
     say()
 
 

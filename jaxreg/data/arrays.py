@@ -68,7 +68,7 @@ def as_numbers(name: str, values: Any) -> Any:
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     """The names that a data frame or a series gives its columns, if they are all text."""
-    names = tuple(X.columns) if hasattr(X, "columns") else (getattr(X, "name", None),)
+    names = tuple(getattr(X, "column_names", getattr(X, "columns", [getattr(X, "name", None)])))
     if not all(isinstance(name, str) for name in names):
         return None
     if len(set(names)) < len(names):

@@ -16,7 +16,9 @@ import pandas as pd
 from jaxreg.errors import InputError
 from jaxreg.schema import MISSING_NUMBERS, fold, quoted
 
-CURRENCIES = "$€£¥₹₩₽"
+_CURRENCY = re.compile(
+    r"(?:R|US|[AC])?\$|[€£¥₹₩₽₺₪円元]|(?<![A-Za-z])(?:kr|zł|Kč|Ft|EUR|USD|GBP|CHF)(?![A-Za-z])"
+)
 # NFKC would do this too, but it also turns 10² into 102.
 _ASCII_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2212: 0x2D}
 _GROUP_MARKS = {".": r",\s'\u2019", ",": r".\s'\u2019"}
@@ -34,6 +36,7 @@ _NUMBER = {
 }
 _PLAIN = {mark: re.compile(rf"[-+0-9eE {mark}]*+") for mark in (".", ",", "")}
 _INFINITE = "which is not finite. Correct the cell, or empty it to drop the row."
+_MIXED_PERCENT = "but only some of its cells have a percent sign. Write them all in one way."
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,7 @@ class Notation:
 
     decimal: str = ""
     currency: str = ""
+    percent: bool | None = None  # Whether the cells have a percent sign, if that is known.
 
 
 def parse(cell: Any, decimal: str, currency: str = "") -> float | None:
@@ -50,8 +54,10 @@ def parse(cell: Any, decimal: str, currency: str = "") -> float | None:
         return float(cell) if isinstance(cell, numbers.Real | Decimal | np.bool_) else None
     text = cell if cell.isascii() else cell.translate(_ASCII_FORMS)
     text = text.replace(currency, "", 1).strip().strip("\0")
-    if currency and text.startswith("(") and text.endswith(")"):  # An accountant's minus.
+    if text.startswith("(") and text.endswith(")"):  # An accountant's minus.
         text = "-" + text[1:-1]
+    elif text.endswith("-"):
+        text = "-" + text[:-1]
     if not (match := _NUMBER[decimal].fullmatch(text)):
         return None
     whole = match["whole"] if match["whole"].isdecimal() else re.sub(r"\D", "", match["whole"])
@@ -61,7 +67,11 @@ def parse(cell: Any, decimal: str, currency: str = "") -> float | None:
 
 
 def currency_of(cell: object) -> str:
-    return next((sign for sign in CURRENCIES if sign in cell), "") if isinstance(cell, str) else ""
+    return match[0] if isinstance(cell, str) and (match := _CURRENCY.search(cell)) else ""
+
+
+def is_percentage(cell: str) -> bool:
+    return "%" in cell or "\uff05" in cell
 
 
 def readings(cell: object) -> tuple[float | None, float | None]:
@@ -104,7 +114,9 @@ def to_numbers(
         cell = quoted(cells[row])
         return InputError(f"{where(row)}: column {quoted(name)} holds {cell}, {problem}")
 
-    values = cells if cells.dtype == np.float64 else plain_numbers(cells, notation.decimal)
+    values = cells if cells.dtype == np.float64 else None
+    if values is None and not notation.percent:
+        values = plain_numbers(cells, notation.decimal)
     if values is None:
         rows, distinct = pd.factorize(cells, use_na_sentinel=False)
         parsed = np.empty(len(distinct))
@@ -113,6 +125,9 @@ def to_numbers(
             found = {parse(cell, mark, notation.currency) for mark in marks} - {None}
             if len(found) != 1 and not is_missing(cell, na):
                 raise refuse(int(np.argmax(rows == position)), _problem(cell, found))
+            odd = isinstance(cell, str) and notation.percent not in (None, is_percentage(cell))
+            if odd and found - {0} and not is_missing(cell, na):
+                raise refuse(int(np.argmax(rows == position)), _MIXED_PERCENT)
             parsed[position] = found.pop() if len(found) == 1 else math.nan
         values = parsed[rows]
     if codes := [code for text in na if (code := _code(text)) is not None]:

@@ -4,16 +4,19 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from jaxreg.errors import InputError
+from jaxreg.files.cells import is_missing
 from jaxreg.files.source import Source
 from jaxreg.files.survey import Survey, survey
-from jaxreg.schema import find_columns, quoted
+from jaxreg.schema import find_columns, listing, quoted
 
 _ENOUGH_ROWS = 1000
 _REASONS = {
     "empty": "empty",
     "date": "dates or times",
+    "tick": "one label and gaps (give the gaps a label to use it)",
     "text": "free text, with too many different values for a category",
 }
 
@@ -102,7 +105,7 @@ def same_columns(first: Source, other: Source) -> dict[int, int]:
 
 
 def _survey(sources: Callable[[], Iterable[Source]], needed: set[int]) -> list[Survey]:
-    """Judge the first rows, of several files if they are short. Read on if a column is empty."""
+    """Judge the first rows, of several files if they are short. Read on where they show little."""
     files = iter(sources())
     first = next(files)
     samples, surveys = list(first.sample.columns), list(first.surveys)
@@ -117,13 +120,17 @@ def _survey(sources: Callable[[], Iterable[Source]], needed: set[int]) -> list[S
     surveys = surveys or [survey(cells, first.options.na) for cells in samples]
 
     def undecided() -> list[int]:
-        return [position for position in needed if surveys[position].kind == "empty"]
+        return [position for position in needed if surveys[position].kind in ("empty", "tick")]
 
     for source in sources() if undecided() else ():
         places = same_columns(first, source)
         for block in source.blocks((), [places[at] for at in undecided() if at in places]):
             for here in places.keys() & undecided():
-                surveys[here] = survey(block.columns[places[here]], first.options.na)
+                cells = block.columns[places[here]]
+                if surveys[here].kind == "tick":  # A second label makes it a category.
+                    cells = np.concatenate([samples[here], cells])
+                samples[here] = pd.unique(cells)
+                surveys[here] = survey(cells, first.options.na)
             if not undecided():
                 return surveys
     return surveys
@@ -150,9 +157,15 @@ def _check_roles(
             raise InputError(f"Column {name} of {source.file.name} has no values. Choose another.")
         if position in (target, *weights) and (kind != "number" or position in labels):
             option = "target" if position == target else "weights"
+            if position in labels:
+                raise InputError(
+                    f"The {option}, {name}, must be numbers. Drop it from --categorical."
+                )
+            shown = [cell for cell in source.sample.columns[position] if not is_missing(cell)][:2]
             raise InputError(
                 f"The {option} must be numbers, but column {name} of {source.file.name} holds "
-                f"{'dates' if kind == 'date' else 'text'}. Choose another with --{option}."
+                f"{'dates' if kind == 'date' else 'text'} ({listing(shown)}). Remove any units "
+                f"from its cells, or choose another with --{option}."
             )
         if kind == "date" and position not in labels:
             raise InputError(

@@ -60,6 +60,8 @@ class Delimited(Source):
         if len(names) == width - 1 and not all(is_blank(cells[-1]) for cells in body):
             # R names no index. A number that is not in quotes could be half of a split cell.
             labels = self.delimiter == " " or starts_quoted or not is_number(body[0][0])
+            counts = all(cells[0] == str(row) for row, cells in enumerate(body, 1))
+            labels |= counts and self.delimiter != ","
             if labels and len({cells[0] for cells in body}) == len(rows) > 1:
                 names = ["", *names]
         self.widths = {len(names)}
@@ -77,12 +79,24 @@ class Delimited(Source):
 
     def _usual_decimal(self) -> str:
         """The mark to assume if no cell shows it, or "" if 1.234 may well mean a thousand."""
-        if self.delimiter in ",;":
-            return "." if self.delimiter == "," else ""
-        for cells, survey in zip(self.sample.columns, self.surveys, strict=True):
-            text = "".join(cells) if survey.kind == "number" else ""
-            # A program that prints three decimals prints them in every cell.
-            if "," in text or ("." in text and any(map(str.isdecimal, cells))):
+        if self.delimiter == ";":
+            return ""
+        pairs = zip(self.sample.columns, self.surveys, strict=True)
+        numeric = [(cells, survey) for cells, survey in pairs if survey.kind == "number"]
+        if any(survey.decimal for _, survey in numeric):
+            return "."
+        dotted = [[cell for cell in cells if "." in cell] for cells, _ in numeric]
+        for (cells, survey), fractions in zip(numeric, dotted, strict=True):
+            # A program that prints three decimals prints them in every cell, and one that prints
+            # only as many as it needs ends none with 0.
+            mixed = fractions and any(map(str.isdecimal, cells))
+            zeros = [cell.rstrip().endswith("0") for cell in fractions]
+            if self.delimiter == ",":
+                doubtful = mixed and any(zeros)
+            else:
+                all_round = fractions and all(zeros) and not (len(dotted) > 1 and all(dotted))
+                doubtful = mixed or all_round or "," in "".join(cells)
+            if doubtful or (fractions and survey.currency):
                 return ""
         return "."
 

@@ -24,8 +24,8 @@ def find_files(source: Paths) -> list[File]:
 
 def open_source(file: File, options: Options) -> Source:
     with file.reading(), file.path.open("rb") as stream:
-        magic = stream.read(5)
-    if magic.startswith(b"PAR1") and not magic[4:].decode("latin-1").isprintable():
+        magic = stream.read(8)
+    if magic.startswith(b"PAR1") and not magic[4:5].decode("latin-1").isprintable():
         return Parquet(file, options)
     if magic.startswith(b"PK\x03\x04"):
         return Workbook(file, options)
@@ -33,6 +33,11 @@ def open_source(file: File, options: Options) -> Source:
         raise InputError(
             f"{file.name} is an old (xls) or password-protected Excel workbook. "
             "Save it as CSV, or as xlsx without a password."
+        )
+    if magic.startswith((b"ARROW1\0", b"<stata_d", b"SQLite f", b'{"', b"[{")):
+        raise InputError(
+            f"{file.name} is Feather, Stata, SQLite or JSON, which jaxreg does not read. "
+            "Export it as CSV or Parquet."
         )
     return Delimited(file, options)
 

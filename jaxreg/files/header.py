@@ -7,13 +7,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from jaxreg.errors import InputError
-from jaxreg.files.cells import is_blank, is_missing, is_number
+from jaxreg.files.cells import is_blank, is_missing, is_number, readings
 from jaxreg.files.source import Options
 from jaxreg.schema import fold, listing, tidy
 
 Row = tuple[int, list]  # The line on which it starts, and its cells.
 HEAD_ROWS = 200
 _HEAD_CELLS = 5_000
+_YEAR = re.compile(r"(19|20)\d\d")
 _PLACEHOLDER = re.compile(r"Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 
 
@@ -73,7 +74,7 @@ def find_heading(rows: Sequence[Row], options: Options, file: str) -> Heading:
 
     titles = {row.line for row in above if _is_title(row, data, numeric, used)}
     first = next((row for row in shapes if row.line not in titles), data)
-    if options.header is None and (first.words & numeric or _counts_up(first, body)):
+    if options.header is None and (first.words & numeric or _may_be_names(first, body)):
         if holds(first.cells, options.expected):
             return Heading(_names(first), first.line + 1)
         raise InputError(
@@ -153,20 +154,35 @@ def _covers(row: _Shape, used: set[int]) -> bool:
     return 2 * len(_unnamed(row, used)) < max(len(used), 1)
 
 
-def _counts_up(first: _Shape, body: list[_Shape]) -> bool:
-    """Whether the first row looks like a header of years, wavelengths or pandas' 0, 1, 2."""
-    cells = [tidy(first.cells[position]) for position in sorted(first.numbers)]
-    if len(cells) < 2 or not all(re.fullmatch(r"\d{1,4}", cell) for cell in cells):
+def _may_be_names(first: _Shape, body: list[_Shape]) -> bool:
+    """Whether a first row of numbers looks like years, wavelengths or pandas' 0, 1, 2."""
+    positions, others = sorted(first.numbers), [row for row in body if row is not first]
+    cells = [tidy(first.cells[position]) for position in positions]
+    if not (cells and others and all(re.fullmatch(r"\d{1,4}", cell) for cell in cells)):
         return False
+    below = [tidy(row.cells[at]) for row in others for at in row.numbers]
+    if all(map(_YEAR.fullmatch, cells)) and len(set(cells)) == len(cells):
+        return sum(map(bool, map(_YEAR.fullmatch, below))) <= len(below) // 10
     steps = {int(right) - int(left) for left, right in pairwise(cells)}
-    below = [tidy(row.cells[at]) for row in body if row is not first for at in row.numbers]
     fractions = sum(not cell.lstrip("-").isdecimal() for cell in below)
     if len(cells) > 2 and min(steps) > 0 and 3 * fractions > len(below):
         return True
-    if cells[0] == "0":
-        return steps == {1} and len(cells) > 2 and fractions > 0
-    years = [bool(re.fullmatch(r"(19|20)\d\d", cell)) for cell in [cells[0], *below]]
-    return steps == {1} and years[0] and sum(years) <= 1 + len(below) // 10
+    if cells[0] != "0" or steps != {1}:
+        return False
+    # 0, 1 is also the first point of many a table, so there it takes more evidence.
+    mostly_fractions = 3 * fractions > (0 if len(cells) > 2 else 2 * len(below))
+    apart = any(_stands_apart(value, at, others) for value, at in enumerate(positions))
+    return mostly_fractions or apart or is_blank(first.cells[0])
+
+
+def _stands_apart(value: float, position: int, rows: list[_Shape]) -> bool:
+    """Whether `value` lies beyond the column's range by more than twice the usual gap."""
+    found = [readings(row.cells[position]) for row in rows if position in row.numbers]
+    values = {point or comma or 0.0 for point, comma in found}
+    if len(values) < 3:
+        return False
+    low, high = min(values), max(values)
+    return max(low - value, value - high) > 2 * (high - low) / (len(values) - 1)
 
 
 def name_of(cell: object) -> str:

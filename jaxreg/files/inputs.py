@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from jaxreg.errors import InputError
 from jaxreg.files.cells import is_blank
 from jaxreg.files.formats import Paths, as_texts, find_files, open_source
 from jaxreg.files.source import BLOCK_CELLS, Block, Options, Source
-from jaxreg.schema import Schema, find_columns
+from jaxreg.schema import Schema, find_columns, fold, listing
 
 
 def read_inputs(
@@ -40,7 +41,12 @@ def read_inputs(
         positions = find_columns(wanted, table.names, file.name)
         order: Iterable[int] = range(len(first.names))
         if table.names != first.names:
-            find_columns(table.names, first.names, first.file.name)  # No cell may be lost.
+            known = set(map(fold, first.names))
+            if extra := [name for name in table.names if fold(name) not in known]:
+                raise InputError(
+                    f"{file.name} has columns that {first.file.name} lacks ({listing(extra)}), so "
+                    "their rows do not fit one table. Take the files one at a time."
+                )
             order = find_columns(first.names, table.names, file.name)
         for block in _without_empty_end(table):
             for start in range(0, max(len(block.lines), 1), step):

@@ -50,7 +50,7 @@ class Levels:
 
     def in_order(self, name: str) -> dict[str, int]:
         """Each level's commonest spelling and its column, sorted: by value if all are numbers."""
-        known = self._columns[name]
+        known = self._columns.get(name, {})
         values = {key: value for key in known if (value := parse(key, ".")) is not None}
         keys = sorted(known)
         if len(values) == len(keys):

@@ -27,7 +27,11 @@ class Parquet(Source):
         except ImportError:
             raise missing_package("pyarrow", file) from None
         with file.reading(pyarrow.ArrowException), file.path.open("rb") as stream:
-            names = pyarrow.parquet.read_schema(stream).names
+            schema = pyarrow.parquet.read_schema(stream)
+        # pandas stores its index last, where it would be taken for the target.
+        index = (schema.pandas_metadata or {}).get("index_columns", [])
+        self._order = sorted(range(len(schema)), key=lambda at: schema.names[at] not in index)
+        names = [schema.names[at] for at in self._order]
         self.name_columns([name_of(name) for name in names])
         nothing = Block([np.empty(0)] * len(names), np.empty(0, int), "")
         everything = range(len(names))
@@ -52,7 +56,7 @@ class Parquet(Source):
                 unread = np.broadcast_to(np.nan, len(batch))
                 columns = [
                     _cells(array, at in numeric) if at in numeric or at in labels else unread
-                    for at, array in enumerate(batch.columns)
+                    for at, array in enumerate(map(batch.column, self._order))
                 ]
                 rows = read + 1 + np.arange(len(batch))
                 read += len(batch)

@@ -17,14 +17,12 @@ import numpy as np
 from jaxreg.errors import InputError
 from jaxreg.files.cells import Notation, to_numbers
 from jaxreg.files.survey import Survey, notations, survey
-from jaxreg.schema import fold, quoted
 
 MAX_COLUMNS = 10_000
 MAX_LEVELS = 1_000
 MAX_LINE_BYTES = 1_000_000
 BLOCK_CELLS = 1_000_000
 SAMPLE_CELLS = 100_000
-_TOTALS = {"total", "totals", "grand total", "sum"}
 
 
 @dataclass(frozen=True)
@@ -106,6 +104,7 @@ class Source:
     """One table in one file. Each format fills in the names and a sample, and yields blocks."""
 
     usual_decimal = "."
+    encoding = "utf_8"
     sample: Block
 
     def __init__(self, file: File, options: Options) -> None:
@@ -145,17 +144,6 @@ class Source:
         """A column of the block as float64, with NaN where a cell is missing."""
         cells, notation = block.columns[position], self.notations[position]
         return to_numbers(cells, notation, self.options.na, self.names[position], block.where)
-
-
-def refuse_totals(last: Block) -> None:
-    """Refuse a closing row of totals, which would be fitted as one wild observation."""
-    for cells in last.columns[:3]:
-        totals = [fold(cell).rstrip(":") in _TOTALS for cell in cells[-1:]]
-        if any(totals) and np.count_nonzero(cells == cells[-1]) == 1:
-            raise InputError(
-                f"{last.where(-1)}: the last row is labelled {quoted(cells[-1])}, so it seems to "
-                "sum up the others. Remove the row, or change its label if it is an observation."
-            )
 
 
 def missing_package(package: str, file: File) -> InputError:

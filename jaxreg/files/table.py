@@ -19,8 +19,8 @@ from jaxreg.files.source import (
     File,
     Options,
     Source,
-    refuse_totals,
 )
+from jaxreg.files.totals import Totals
 from jaxreg.schema import Column, Schema, find_columns, quoted
 
 __all__ = ["Table", "read_inputs", "read_table"]
@@ -120,13 +120,16 @@ class Table:
             names = [*plan.features, *plan.outputs]
             at = dict(zip(names, find_columns(names, source.names, source.file.name), strict=True))
             labels = {at[name] for name in plan.categories}
-            last = source.sample
+            totals = Totals()
             for block in source.blocks({*at.values()} - labels, labels):
-                yield from self._encode(source, block, at, tally)
-                last = block if len(block.lines) else last
+                numbers = {
+                    name: source.numbers(block, at[name]) for name in plan.numeric + plan.outputs
+                }
+                totals.see(block, [numbers[name] for name in (*plan.numeric, plan.target)])
+                yield from self._encode(block, numbers, at, tally)
                 if self.progress:
                     self.progress((read + block.done * source.file.size) / total)
-            refuse_totals(last)
+            totals.refuse()
             read += source.file.size
         self._finish(tally)
 
@@ -183,6 +186,17 @@ class Table:
         return self._plan.left_out | dict.fromkeys(self._constant, "the same label in every row")
 
     @property
+    def guesses(self) -> list[str]:
+        """What was assumed of the first file's form, where it was a close call."""
+        first, options = self._first, self._options
+        guesses = []
+        if options.header is None and first.header[0] == "col1":
+            guesses.append("No header was found. If a line names the columns, pass --header.")
+        if options.encoding is None and not first.encoding.startswith("utf"):
+            guesses.append(f"Read as {first.encoding}. If names are garbled, pass --encoding.")
+        return guesses
+
+    @property
     def _tally(self) -> _Tally:
         if self._finished is None:
             for _ in self.scan():
@@ -204,11 +218,10 @@ class Table:
             yield open_source(file, self._options)
 
     def _encode(
-        self, source: Source, block: Block, at: dict[str, int], tally: _Tally
+        self, block: Block, numbers: dict[str, np.ndarray], at: dict[str, int], tally: _Tally
     ) -> Iterator[Chunk]:
         """The block's complete rows, in chunks that stay small however many levels there are."""
         plan = self._plan
-        numbers = {name: source.numbers(block, at[name]) for name in plan.numeric + plan.outputs}
         labels = {
             name: Labels(block.columns[at[name]], self._options.na, survey.na_is_label)
             for name, survey in plan.categories.items()
@@ -248,6 +261,12 @@ class Table:
 
     def _finish(self, tally: _Tally) -> None:
         name = self._first.file.name
+        for column in self._plan.categories:
+            if tally.missing[column] and len(tally.levels.in_order(column)) == 1:
+                raise InputError(
+                    f"Column {quoted(column)} has one label, and gaps for which rows would be "
+                    "dropped. Give the gaps a label, or name the other columns in --features."
+                )
         if tally.dropped > tally.used:
             column, count = tally.missing.most_common(1)[0]
             remedy = "Fill it in, or choose another column"

@@ -49,9 +49,26 @@ class Workbook(Source):
             self.name_columns(heading.names)
             nothing = self._block([], 1.0)
             self.sample = next(self._blocks(book, keep_empty=False), nothing)
+        self._refuse_bare_formulas()
+
+    def _refuse_bare_formulas(self) -> None:
+        """A program may write formulas without their values, and such a column reads as empty."""
+        named = [position for position, name in enumerate(self.header) if name]
+        empty = [at for at in named if all(map(is_blank, self.sample.columns[at]))]
+        if not (empty and len(self.sample.lines)):
+            return
+        with self._open(values=False) as book:
+            _, cells = next(islice(_rows(book[self.sheet]), self.sample.lines[0] - 1, None))
+        for at in empty:
+            # A formula that was calculated may give "" too, but only if it says so.
+            if at < len(cells) and str(cells[at]).startswith("=") and '""' not in str(cells[at]):
+                raise InputError(
+                    f"Column {quoted(self.names[at])} of {self.file.name} holds formulas that were "
+                    "never calculated. Open the workbook in a spreadsheet program and save it."
+                )
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[Any]:
+    def _open(self, values: bool = True) -> Iterator[Any]:
         try:
             import openpyxl
         except ImportError:
@@ -64,7 +81,7 @@ class Workbook(Source):
                     "Unpack it, or save the table as CSV or xlsx."
                 )
             with warnings.catch_warnings(action="ignore"):  # They are about styles.
-                book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+                book = openpyxl.load_workbook(stream, read_only=True, data_only=values)
             yield book
 
     def _choose(self, heads: dict[str, list[Row]], visible: list[str]) -> str:

@@ -90,3 +90,15 @@ def test_damaged_files_are_refused(save, tmp_path):
         archive.writestr("data.csv", "x,y\n1,2\n")
     with pytest.raises(InputError, match="Unpack it"):
         read_table(tmp_path / "data.zip")
+
+
+def test_formulas_without_values_are_refused(save):
+    with pytest.raises(InputError, match=r"'y' .* never calculated"):
+        read_table(save(data=[["a", "b", "y"], [1, 2, "=A2+B2"], [3, 5, "=A3+B3"]]))
+
+
+def test_a_parquet_index_is_not_the_target(tmp_path):
+    frame = pd.DataFrame({"id": [7, 3, 9], "x": [1, 2, 3], "y": [2, 4, 7]}).set_index("id")
+    frame.to_parquet(tmp_path / "indexed")
+    X, y = read_table(tmp_path / "indexed").arrays()
+    assert (X.tolist(), y.tolist()) == ([[7, 1], [3, 2], [9, 3]], [2, 4, 7])

@@ -18,6 +18,8 @@ from jaxreg.errors import InputError
 from jaxreg.files import delimited, lines
 from jaxreg.files.table import read_table
 
+SHOPS = "shop,x,y\na,1,9\nb,2,7\nc,3,5\nd,4,3\n"
+
 
 @pytest.fixture
 def read(tmp_path):
@@ -79,6 +81,35 @@ def test_an_index_dates_free_text_and_empty_columns_are_left_out(read):
     assert len(read("\n".join([",day,b,note,gap,s,x,y", *rows]), features="note").layout) == 19
 
 
+@pytest.mark.parametrize(
+    ("text", "rows"),
+    [
+        ("x,y\n1,2\n2,4\n3,6\n6,12\n", [[1, 2], [2, 4], [3, 6], [6, 12]]),
+        ("0,1\n1,3\n2,5\n3,7\n", [[0, 1], [1, 3], [2, 5], [3, 7]]),
+        ("x\ty\n1\t2.134\n2\t4.020\n", [[1, 2.134], [2, 4.02]]),
+        ("x\ty\n1.000\t2.000\n2.000\t4.500\n", [[1, 2], [2, 4.5]]),
+        ("x\ty\n1\t5\t10\n2\t6\t13\n", [[5, 10], [6, 13]]),  # R's row numbers
+        ("x;y\n(3);12,50 kr\n1,5-;25,00 kr\n2;(1,00 kr)\n", [[-3, 12.5], [-1.5, 25], [2, -1]]),
+        ("x,y\nR$ 3,CHF 3'200\n\\N,CHF 1\nR$ 4,CHF 2\n", [[3, 3200], [4, 2]]),
+        ("x,tick,y\n1,x,2\n2,,4\n3,,9\n", [[1, 2], [2, 4], [3, 9]]),
+    ],
+)
+def test_tables_that_only_look_suspect_are_read(read, text, rows):
+    assert np.column_stack(read(text).arrays()).tolist() == rows
+
+
+def test_a_second_label_far_down_makes_a_tick_a_category(read, small_pieces):
+    table = read("x,g,y\n1,,1\n" + "1,a,2\n" * 200 + "2,b,3\n")
+    assert (table.feature_names, table.rows_dropped) == (("x", "g=b"), 1)
+
+
+def test_close_calls_are_reported(read, tmp_path):
+    assert read("x,y\n1,2\n").guesses == []
+    assert "--header" in read("1,2\n3,5\n").guesses[0]
+    (tmp_path / "old.csv").write_text("größe,y\n1,2\n", "cp1252")
+    assert "cp1252" in read_table(tmp_path / "old.csv").guesses[0]
+
+
 def test_rows_with_missing_cells_are_dropped_and_counted(read):
     gaps = ["", "NA", "n/a", " ? ", "#DIV/0!", "-999,0", "lost"]
     rows = [f"{gap};a;;1" for gap in gaps] + ["1;?;;NaN", "NA;NA;NA;NA", ";;;"]
@@ -102,7 +133,22 @@ def test_rows_with_missing_cells_are_dropped_and_counted(read):
         ("x,w,y\n1,1,1\n\n2,-1,2\n", {"weights": "w"}, "line 4: the weight .* negative"),
         ("x,z,y\n1,,1\n2,,2\n3,3,3\n", {}, "2 of 3 rows .* Column 'z'"),
         ("x,y\n-,1\n-,1\n-,1\n-,1\n1,2\n2,3\n3,4\n", {}, "line 2: column 'x' holds '-'.*--na"),
-        ("n,x,y\na,1,2\nb,2,3\nTotal,3,5\n", {}, "line 4: the last row is labelled 'Total'"),
+        ("n,x,y\na,1,2\nb,2,3\nTotal,3,5\n", {}, "line 4: this row is labelled 'Total'"),
+        (SHOPS + "Total (4 shops),10,25\nSource: census,,\n", {}, "line 6: this row is labelled"),
+        (SHOPS + ",10,24\n", {}, "line 6: this row holds the sums"),
+        (SHOPS + "Summe,10,24\nMittel,2.5,6\n", {}, "line 6: this row holds the sums"),
+        (SHOPS.replace("y\n", "y\nAll,10,24\n"), {}, "line 2: this row holds the sums"),
+        ("rate,y\n3%,3\n0,1\n4,4\n15%,9\n", {}, "line 4: .* percent sign"),
+        ("rate,y\n3,3\n1,1\n4%,4\n", {}, "line 4: .* percent sign"),
+        ("x,t,y\n1,x,2\n2,,4\n3,x,7\n", {"categorical": "t"}, "'t' has one label, and gaps"),
+        ("c,2023,2022\nFR,3.1,2.9\nDE,4,4.2\n", {}, "could be column names"),
+        ("0,1\n10,500\n20,700\n30,905\n40,1100\n", {}, "could be column names"),
+        (",0,1\n0,1,2\n1,2,1\n", {}, "could be column names"),
+        ("a\tprice\n40\t120.000\n50\t160.500\n", {}, "could be 120 or 120000"),
+        ("a\tprice\n40\t120.001 €\n50\t160.501 €\n", {}, "could be 120.001 or 120001"),
+        ("a,price\n20,850\n40,1.250\n", {}, "could be 1.25 or 1250"),
+        ("x,y\n1,2 kg\n2,3 kg\n", {}, "holds text .'2 kg'"),
+        ('{"x": 1, "y": 2}\n', {}, "JSON"),
         ("", {}, "is empty"),
         ("x,y\n", {}, "no rows of data"),
         ("x,y\n1,2\n", {"decimal": ";"}, "--decimal must be"),
