@@ -34,7 +34,7 @@ def main(small: bool = False):
             errors = abs(method(x, steps.astype(dtype)) - exact).mean(axis=0) / abs(exact).mean()
             best, theory = errors.argmin(), np.finfo(dtype).eps ** power
             print(f"{dtype:9}{name:14}{steps[best]:11.0e}{errors[best]:10.1e}{theory:10.1e}")
-            (line,) = axes.loglog(steps, errors, label=name)
+            (line,) = axes.loglog(steps, errors, "--" if power == 1 else "-", label=name)
             axes.axhline(theory, color=line.get_color(), linestyle=":")
         axes.set(title=f"{dtype} (dotted: the floor in theory)", xlabel="step")
     panels[0].set_ylabel("mean error over mean slope")

@@ -8,12 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg.errors import InputError
-from jaxreg.gradcheck.point import Point
+from jaxreg.gradcheck.point import Point, flatten
 from jaxreg.gradcheck.report import GradientReport
 from jaxreg.gradcheck.verdict import Doubt, judge
 
 Function = Callable[[Any], Any]
 NEARBY = 1e-2  # relative to each component
+_SWAMPED = (
+    "Rounding noise is larger than the gradient, at theta and nearby, so a wrong one would pass "
+    "too. Check in float64, inside `with jax.enable_x64(True):`."
+)
 
 
 def check_gradient(f: Function, grad: Function | None, theta: Any) -> GradientReport:
@@ -49,7 +53,13 @@ def check_gradient(f: Function, grad: Function | None, theta: Any) -> GradientRe
         if doubt is None:
             return report
         step = NEARBY * point.scale * np.random.default_rng(0).uniform(0.5, 1, point.size)
-        nearby, _ = judge(f, grad, Point(point.tree(point.flat + step)))
+        other = Point(point.tree(point.flat + step))
+        nearby, nearby_doubt = judge(f, grad, other)
+        if doubt is nearby_doubt is Doubt.SWAMPED:
+            return GradientReport("undecided", _SWAMPED)
+        if report.ok and nearby.wrong and _varies(grad, point, other):
+            note = "That is at a point nearby. At theta the gradient is zero, which hides the bug."
+            return nearby.with_note(note)
     return _weigh(report, doubt, nearby)
 
 
@@ -81,6 +91,14 @@ def _require_scalar(f: Function, point: Point) -> None:
             f"f must return one real floating-point number, but it returned {found}. "
             "Sum its output, or pick one element."
         )
+
+
+def _varies(grad: Function | None, point: Point, other: Point) -> bool:
+    """False for a stored array, which claims to be the gradient only at ``point``."""
+    if grad is None:
+        return True
+    here, there = (flatten(jax.tree.leaves(grad(at.tree(at.flat)))) for at in (point, other))
+    return not np.array_equal(here, there)
 
 
 def _weigh(report: GradientReport, doubt: Doubt, nearby: GradientReport) -> GradientReport:

@@ -1,6 +1,7 @@
 """Checks a Hessian as the gradient of a directional derivative."""
 
 import dataclasses
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -50,7 +51,11 @@ def check_hessian(
         shapes = [(size, size), *(leaf.shape * 2 for leaf in point.leaves if leaf.size == size)]
         if matrix.shape not in shapes or not is_real(matrix):
             found = f"{matrix.dtype}{list(matrix.shape)}"
-            return GradientReport("shape", f"The Hessian is {found}, not real [{size}, {size}].")
+            return GradientReport(
+                "shape",
+                f"The Hessian is {found}, not real [{size}, {size}]. Give one matrix, over theta "
+                "as jax.flatten_util.ravel_pytree lays it out.",
+            )
         # Equal weight for every column, however the parameters are scaled.
         curvature = abs(np.diag(matrix.reshape(size, size)).astype(np.float64))
         direction /= np.sqrt(np.where(np.isfinite(curvature) & (curvature > 0), curvature, 1))
@@ -61,5 +66,5 @@ def check_hessian(
         return sum(jnp.sum(part * weight) for part, weight in zip(gradient, weights, strict=True))
 
     report = check_gradient(slope, None if hessian is None else product, theta)
-    message = report.message.replace("gradient", "Hessian").replace("components", "rows")
+    message = re.sub(r"\bgradient", "Hessian", report.message).replace("components", "rows")
     return dataclasses.replace(report, message=message.replace("f has", "f's gradient has"))

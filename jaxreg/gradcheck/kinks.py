@@ -17,6 +17,7 @@ class Surroundings(NamedTuple):
     jumps: np.ndarray  # the two sides differ, or grow without bound
     isolated: np.ndarray  # the value at the point is not the limit of those around it
     undefined: np.ndarray  # not finite on some side
+    noise: np.ndarray  # just beside the point
 
 
 def survey(function: Opaque, floor: float) -> Surroundings:
@@ -27,7 +28,8 @@ def survey(function: Opaque, floor: float) -> Surroundings:
     shares[0] = abs(shares[0])  # all components cross at once, as a kink of min(theta) needs
     steps = function.unit**0.75 * point.scale * shares
     # Taken aside, because on a kink the jump itself would pass for noise.
-    tolerance = TOLERANCE * function.noise(point.flat + WIDER * steps[-1], floor)
+    noise = function.noise(point.flat + WIDER * steps[-1], floor)
+    tolerance = TOLERANCE * noise
     centre = function(point.flat)
     ahead, behind, far_ahead, far_behind = (
         np.array([function(point.flat + distance * step) for step in steps])
@@ -42,4 +44,5 @@ def survey(function: Opaque, floor: float) -> Surroundings:
         jumps=persists(ahead - behind, far_ahead - far_behind) | (steepens & ~np.isfinite(centre)),
         isolated=persists(ahead - centre, far_ahead - centre),
         undefined=~np.isfinite(ahead + behind).all(axis=0),
+        noise=noise,
     )

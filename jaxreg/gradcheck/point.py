@@ -86,7 +86,8 @@ class Point:
         except (ValueError, TypeError):
             parts = None
         if parts is None or any(part.dtype == object for part in parts):
-            return f"grad returned {jax.tree.structure(gradient)}, but theta is {self.structure}."
+            found = f"grad returned {jax.tree.structure(gradient)}, but theta is {self.structure}."
+            return f"{found} A list is a pytree: for a vector, pass np.array(theta)."
         for path, part, leaf in zip(self.paths, parts, self.leaves, strict=True):
             if part.shape != leaf.shape:
                 return f"{path} has shape {leaf.shape}, but its gradient has shape {part.shape}."

@@ -12,7 +12,7 @@ from jaxreg.gradcheck import reference as references
 from jaxreg.gradcheck.diagnosis import TOLERANCE, Diagnosis, diagnose, in_noise_units
 from jaxreg.gradcheck.differences import MAX_COORDINATES, Differences, Sweep
 from jaxreg.gradcheck.kinks import Surroundings, survey
-from jaxreg.gradcheck.point import Point, flatten, roundoff
+from jaxreg.gradcheck.point import FLOAT64_ROUNDOFF, Point, flatten, roundoff
 from jaxreg.gradcheck.program import Opaque, Traced, program
 from jaxreg.gradcheck.reference import DIFFERENCES, Reference, projected, projected_noise
 from jaxreg.gradcheck.report import GradientReport, Mismatch
@@ -31,6 +31,7 @@ class Doubt(enum.Enum):
     KINK = enum.auto()
     NEAR_KINK = enum.auto()
     STATIONARY = enum.auto()
+    SWAMPED = enum.auto()  # the gradient is plain in float64, but below this dtype's noise
 
 
 def judge(f: Function, grad: Function | None, point: Point) -> tuple[GradientReport, Doubt | None]:
@@ -68,7 +69,9 @@ def judge(f: Function, grad: Function | None, point: Point) -> tuple[GradientRep
         probe = sweeps[0]
     last_digit = np.maximum(point.units, floor) * np.nan_to_num(abs(outputs[1:]), posinf=0)
     first = Reference(outputs[1:], noise[1:] + last_digit + point.tiny, source)
-    truth = references.settle(first, differences, sweeps, bool(around.isolated.any()))
+    # Around a removable singularity the formula cancels, so only its noise shows another branch.
+    isolated = around.isolated.any() or (around.noise[1:] > MAX_INSTABILITY * first.noise).any()
+    truth = references.settle(first, differences, sweeps, bool(isolated))
 
     errors = in_noise_units(given, truth.gradient, truth.noise)
     if errors.max() > TOLERANCE and _could_be_rounding(given, truth, floor):
@@ -96,8 +99,13 @@ def judge(f: Function, grad: Function | None, point: Point) -> tuple[GradientRep
         if np.all((crosses_kink & (abs(given - truth.gradient) < 2 * reach))[wrong]):
             doubt = Doubt.NEAR_KINK
     elif np.all(abs(truth.gradient) <= TOLERANCE * truth.noise):
-        message = "The gradient is right, but it is zero here, which hides a wrong sign or factor."
-        diagnosis, doubt = Diagnosis("ok", message), Doubt.STATIONARY
+        message = (
+            "The gradient is right, but within rounding it is zero here, which hides a wrong sign "
+            "or factor."
+        )
+        float64_noise = truth.noise * FLOAT64_ROUNDOFF / floor
+        swamped = np.any(abs(truth.gradient) > MAX_INSTABILITY * TOLERANCE * float64_noise)
+        diagnosis, doubt = Diagnosis("ok", message), Doubt.SWAMPED if swamped else Doubt.STATIONARY
     else:
         diagnosis = Diagnosis("ok", "The gradient is right to within rounding.")
 
@@ -142,7 +150,10 @@ def _why_not_smooth(around: Surroundings, point: Point) -> str | None:
     if around.jumps[0] or around.isolated[0]:
         return "f jumps at theta, so it has no gradient there."
     if around.jumps.any():
-        return f"f has a kink at theta: its slope along {_names(around.jumps[1:], point)} jumps."
+        names = _names(around.jumps[1:], point)
+        return (
+            f"f has a kink at theta, or turns too sharply to follow: its slope along {names} jumps."
+        )
     return None
 
 

@@ -29,8 +29,9 @@ def sweep(runs: "Sweep", ax: Axes | None = None, *, along: str | None = None) ->
     scores, what = _scores(runs)
     along = along or ("learning_rate" if "learning_rate" in runs.grid else next(iter(runs.grid)))
     others = [name for name in runs.grid if name not in (along, "seed")]
+    pooled = None
     if np.prod([len(runs.grid[name]) for name in others]) > _MOST_CURVES:
-        others = []
+        others, pooled = [], f"median and range over {', '.join(others)}"
     scores = _arranged(runs, scores, [*others, along])
     ax, entries = canvas.axes(ax), {}
     positions = _positions(ax.xaxis, runs.grid[along])
@@ -47,7 +48,7 @@ def sweep(runs: "Sweep", ax: Axes | None = None, *, along: str | None = None) ->
         label = ", ".join(
             f"{name}={_text(runs.grid[name][i])}" for name, i in zip(others, index, strict=True)
         )
-        entries[label or None] = curve
+        entries[label or pooled] = curve
     if count := int(np.isnan(scores).sum()):
         (entries[f"diverged ({count:,} of {scores.size:,} runs)"],) = ax.plot([], [], "kx")
     ax.set_yscale(canvas.scale_for(scores))
@@ -141,9 +142,11 @@ def _arranged(runs: "Sweep", values: np.ndarray, names: list[str]) -> np.ndarray
 def _positions(axis: Any, values: list[Any], evenly: bool = False) -> np.ndarray:
     """Where values go on an axis: numbers at themselves, and anything else at labelled ticks."""
     if _are_numbers(values) and not evenly:
-        if min(values) > 0 and max(values) > 8 * min(values):
+        is_wide = max(values) > 8 * min((value for value in values if value > 0), default=np.inf)
+        if is_wide and min(values) > 0:
             axis.axes.set(**{f"{axis.axis_name}scale": "log"})
-        return np.array(values, float)
+        if not (is_wide and min(values) == 0):  # a log scale has no place for 0
+            return np.array(values, float)
     ticks = canvas.spaced(len(values), 12)
     axis.set_ticks(ticks, [_text(values[i]) for i in ticks])
     for label in axis.get_ticklabels():

@@ -10,16 +10,16 @@ from jax import Array
 
 from jaxreg.core.loop import Loop, new_state, run_fixed
 from jaxreg.core.losses import Squared
-from jaxreg.core.model import as_column, as_matrix, dot
+from jaxreg.core.model import as_column, as_matrix, dot, objective
 from jaxreg.core.monitor import DIVERGED, STATUSES
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.rows import Rows
-from jaxreg.data.arrays import BadValue, Chunk
-from jaxreg.data.basis import Basis, diagonalize, standardize, whiten
-from jaxreg.data.summary import summarise
+from jaxreg.data.arrays import Chunk
+from jaxreg.data.basis import Basis
 from jaxreg.errors import InputError
 from jaxreg.training import recipes
 from jaxreg.training.options import Options, parse_options
+from jaxreg.training.preconditioning import drift_from_span, fixed_basis
 
 _EAGER_ONLY = ("resume", "checkpoint", "devices", "progress")
 _NEWTON_EPOCHS = 8
@@ -70,7 +70,7 @@ def descend(X: Any, y: Any, **options: Any) -> Descent:
     dtype = jax.dtypes.canonicalize_dtype(parsed.dtype or jnp.result_type(raw.X, raw.y))
     count, features = raw.X.shape
     algorithm = recipes.algorithm_for(parsed, count)
-    basis = _basis(raw, parsed) if parsed.preconditioner else Basis(parsed.intercept, features)
+    basis = fixed_basis(raw, parsed) if parsed.preconditioner else Basis(parsed.intercept, features)
     rows = _rows(raw, basis, dtype)
 
     validation = None
@@ -92,7 +92,10 @@ def descend(X: Any, y: Any, **options: Any) -> Descent:
     run = _run(algorithm, epochs, rows, validation, numbers, params)
     with jax.default_matmul_precision("highest"):
         thetas = None if run.thetas is None else basis.theta(run.thetas).astype(dtype)
-        return run._replace(theta=basis.theta(run.theta).astype(dtype), thetas=thetas)
+        run = run._replace(theta=basis.theta(run.theta).astype(dtype), thetas=thetas)
+    if parsed.preconditioner != "whiten":
+        return run
+    return _drifting(run, drift_from_span(run.theta, raw, basis, parsed), parsed)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -111,6 +114,15 @@ def _run(
     return Descent(
         params, history.loss, status, loss, epoch, history.params, history.validation_loss
     )
+
+
+def _drifting(run: Descent, drift: Array, options: Options) -> Descent:
+    """The same values, with `drift`'s derivative in all that follows from theta."""
+    losses, thetas = run.validation_losses, None if run.thetas is None else run.thetas + drift
+    if losses is not None:
+        theta, held_out = jax.lax.stop_gradient((run.theta, _as_arrays(*options.validation)))
+        losses += dot(jax.grad(objective)(theta, *held_out, loss=options.row_loss), drift)
+    return run._replace(theta=run.theta + drift, thetas=thetas, validation_losses=losses)
 
 
 def _as_arrays(X: Any, y: Any, weights: Any = None) -> Chunk:
@@ -141,31 +153,3 @@ def _params(theta: Any, raw: Chunk, rows: Rows, basis: Basis, options: Options) 
         slopes += recipes.ridge_of(options) * dot(theta[1:], basis.matrix)
     intercept = (theta[:1] + dot(basis.center, theta[1:]))[: int(basis.intercept)]
     return jnp.concatenate([intercept, slopes]).astype(theta.dtype)
-
-
-def _basis(chunk: Chunk, options: Options) -> Basis:
-    """`fit`'s preconditioner, held constant under differentiation: the optimum ignores it."""
-    rows, features = chunk.X.shape
-    whitens, dtype = options.preconditioner == "whiten", chunk.X.dtype
-    shape = (features, min(rows, features)) if whitens else (features,)
-
-    def on_host(chunk: Chunk, ridge: Any) -> tuple[np.ndarray, np.ndarray]:
-        try:
-            summary = summarise(jax.tree.map(np.asarray, chunk))
-            if not (summary.total_weight > 0 and 0 <= float(ridge) < np.inf):
-                raise BadValue
-        except BadValue:
-            return np.full(features, np.nan, dtype), np.full(shape, np.nan, dtype)
-        if not whitens:
-            basis = standardize(summary, options.intercept)
-            return basis.center.astype(dtype), basis.matrix.astype(dtype)
-        basis = whiten(summary, options.intercept, float(ridge))
-        matrix = np.zeros(shape, dtype)
-        # Even without a penalty, so that the derivative with respect to one is right.
-        matrix[:, : basis.matrix.shape[1]] = diagonalize(basis.matrix)
-        return basis.center.astype(dtype), matrix
-
-    shapes = (jax.ShapeDtypeStruct((features,), dtype), jax.ShapeDtypeStruct(shape, dtype))
-    inputs = jax.lax.stop_gradient((chunk, recipes.ridge_of(options)))
-    center, matrix = jax.pure_callback(on_host, shapes, *inputs, vmap_method="sequential")
-    return Basis(options.intercept, features, center, matrix)

@@ -115,7 +115,7 @@ def test_a_formula_may_round_more_than_autodiff_does(xp, x64):
 @pytest.mark.parametrize(
     ("f", "theta", "reason"),
     [
-        (lambda x: abs(x - 1).sum(), [3, 1.0], r"kink at theta: its slope along theta\[1\]"),
+        (lambda x: abs(x - 1).sum(), [3, 1.0], r"kink at theta.*: its slope along theta\[1\]"),
         (jnp.max, [1, 1.0], "kink"),
         (jnp.linalg.norm, [0, 0.0], "kink"),
         (lambda x: jnp.cbrt(x).sum(), [0, 1.0], "kink"),
@@ -128,12 +128,6 @@ def test_a_formula_may_round_more_than_autodiff_does(xp, x64):
 def test_is_undecided_where_there_is_no_gradient(f, theta, reason):
     with pytest.raises(AssertionError, match=f"^undecided: .*{reason}"):
         assert_gradient(f, None, np.array(theta))
-
-
-def test_a_stationary_point_warns_of_the_bug_that_it_hides():
-    report = check_gradient(lambda x: jnp.cos(x).sum(), np.sin, np.zeros(2))
-    assert report.ok
-    assert "nearby the gradient is wrong" in report.message
 
 
 def test_report_names_pytree_components_and_is_plain_data():
@@ -212,3 +206,29 @@ def test_allows_for_the_rounding_frozen_into_a_gram_matrix():
 
     assert_gradient(f, lambda t: gram @ t - moment, X)
     assert not check_gradient(f, lambda t: 1.001 * gram @ t - moment, X)
+
+
+def test_a_gradient_lost_in_float32_noise_is_undecided():
+    def f(x):
+        return jnp.sin(1e6 * x)
+
+    def wrong(x):
+        return -1e6 * np.cos(1e6 * x)
+
+    assert check_gradient(f, wrong, 1.3).kind == "undecided"
+    with jax.enable_x64(True):
+        assert check_gradient(f, wrong, 1.3).kind == "sign"
+    assert check_gradient(lambda x: jax.nn.softmax(x).sum(), np.zeros_like, X).ok
+
+
+def test_a_removable_singularity_has_its_limit_as_the_slope():
+    def f(x):
+        return jnp.where(x == 0, 1.0, jnp.expm1(x) / jnp.where(x == 0, 1, x))
+
+    assert check_gradient(f, lambda _: 0.5, 0.0).ok
+    assert check_gradient(f, None, 0.0).mismatches[0].expected == pytest.approx(0.5, rel=1e-4)
+
+
+def test_a_bug_that_a_zero_gradient_hides_is_found_nearby():
+    assert check_gradient(cubes, lambda x: -3 * x**2, np.zeros(3)).kind == "sign"
+    assert check_gradient(cubes, lambda _: np.zeros(3), np.zeros(3)).ok  # a stored array
