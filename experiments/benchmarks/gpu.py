@@ -61,18 +61,30 @@ def full_size():
         | with_torch("`torch.optim` loop", lambda: torch_descent(X, y, 0.01, 1000)),
     )
     mini_batch(X, y, 4096)
-    peers = with_torch("`torch.linalg.lstsq`", lambda: torch_lstsq(X, y))
-    race("default `fit`", lambda: jaxreg.fit(X, y), peers)
-    race("`solve`", lambda: jaxreg.solve(X, y), peers)
 
     read = jax.jit(jnp.sum)
     fit, once = (
         min(seconds(f) for _ in range(5)) for f in (lambda: jaxreg.fit(X, y), lambda: read(X))
     )
+    speed = (X.nbytes + y.nbytes) / fit / 1e9
     print(
-        f"\nThe default fit reads {(X.nbytes + y.nbytes) / fit / 1e9:.0f} GB/s: "
+        f"\nThe default fit takes {fit * 1e3:.1f} ms and reads {speed:.0f} GB/s: "
         f"{once / fit:.0%} of the {X.nbytes / once / 1e9:.0f} GB/s at which a plain sum reads."
     )
+    if torch:
+        against_lstsq(X, y)
+
+
+def against_lstsq(X, y):
+    """On the most rows, by halving, that the peer accepts."""
+    try:
+        torch_lstsq(X, y)
+    except torch.linalg.LinAlgError:
+        torch.cuda.empty_cache()
+        return against_lstsq(X[: len(X) // 2], y[: len(X) // 2])
+    peers = {"`torch.linalg.lstsq`": lambda: torch_lstsq(X, y)}
+    race(f"default `fit`, {len(X):,} rows", lambda: jaxreg.fit(X, y), peers)
+    race(f"`solve`, {len(X):,} rows", lambda: jaxreg.solve(X, y), peers)
 
 
 def mini_batch(X, y, batch_size):

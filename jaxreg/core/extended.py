@@ -48,7 +48,7 @@ def gradient_and_error(table: Any, weights: Any, high: Any, low: Any) -> Pair:
 
     weighted = residual = times(columns, (high * units, low * units), operator.matmul)
     if weights is not None:
-        unit = _unit(xp, xp.max(weights), bits)
+        unit = _unit(xp, xp.max(weights).astype(float), bits)
         top, lost = times(_cut(xp, weights / unit, bits), residual, operator.mul)
         weighted = (top * unit, lost * unit)
     top, lost = times(columns, weighted, lambda matrix, vector: vector @ matrix)
@@ -57,7 +57,9 @@ def gradient_and_error(table: Any, weights: Any, high: Any, low: Any) -> Pair:
 
 def _unit(xp: Any, largest: Any, bits: int) -> Any:
     """The power of two of which `largest` is fewer than 2**bits."""
-    return xp.ldexp(1.0, xp.frexp(largest)[1] - bits)
+    # By masking the bits: JAX's `ldexp` calls `pow`, which a GPU does not compute exactly.
+    power = (largest.view(xp.int64) & (0x7FF << 52)).view(xp.float64)
+    return xp.where(power > 0, power, 1.0) * 2.0 ** (1 - bits)
 
 
 def _cut(xp: Any, values: Any, bits: int) -> Slices:

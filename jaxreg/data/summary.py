@@ -103,7 +103,7 @@ def _typical_row(chunk: Chunk) -> np.ndarray:
     """Medians of a sample. Being values of the data, they shift a constant column to exactly 0."""
     rows: Any = slice(None, None, -(-chunk.size // 31))
     if chunk.weights is not None and chunk.weights.any():
-        counted = np.flatnonzero(np.asarray(chunk.weights > 0))
+        counted = (chunk.weights > 0).nonzero()[0]
         rows = counted[:: -(-len(counted) // 31)]
     sample = np.column_stack([np.asarray(array[rows], np.float64) for array in chunk[:2]])
     return np.append(0.0, np.sort(sample, axis=0)[len(sample) // 2])
