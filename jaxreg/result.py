@@ -109,7 +109,7 @@ def features_for(schema: Schema | None, X: Any, features: int) -> Any:
     X = as_features(X)
     if X.shape[1] != features:
         raise InputError(
-            f"X has shape {X.shape}, but the model has {features} features. "
+            f"X has {len(X)} rows of {X.shape[1]}, but the model has {features} features. "
             f"Give shape (n, {features}); a single row is (1, {features})."
         )
     return X

@@ -5,6 +5,7 @@ import functools
 import gc
 import inspect
 import re
+import signal
 import sys
 import warnings
 from collections import defaultdict
@@ -69,11 +70,16 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
 @contextlib.contextmanager
 def importing() -> Iterator[None]:
-    """Imports make many objects and little garbage, so the collector is kept away from them."""
+    """Imports make many objects and little garbage, so the collector is kept away from them.
+
+    Meanwhile Ctrl-C ends the process at once: a half-loaded extension crashes on an exception.
+    """
     gc.disable()
+    handler = signal.signal(signal.SIGINT, signal.SIG_DFL)
     try:
         yield
     finally:
+        signal.signal(signal.SIGINT, handler)
         gc.freeze()
         gc.enable()
 

@@ -12,7 +12,15 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxreg.core.monitor import RUNNING, Best, Monitor, new_best, new_monitor, observe
+from jaxreg.core.monitor import (
+    RUNNING,
+    Best,
+    Monitor,
+    new_best,
+    new_monitor,
+    observe,
+    observe_trial,
+)
 from jaxreg.core.passes import Anchor, epoch_pass
 from jaxreg.core.recipe import Algorithm, Numbers
 from jaxreg.core.steps import Data, Learner, new_learner, objective_on, select, step
@@ -86,7 +94,7 @@ class Loop:
         return State(learner, monitor, best), slope, record
 
     def train(self, numbers: Numbers, state: State, slope: Slope | None, epoch: Array) -> State:
-        algorithm, learner = self.algorithm, state.learner
+        algorithm, (learner, monitor, _) = self.algorithm, state
         objective = objective_on(self.data, algorithm, numbers)
         if slope is None:
             trained = self.run_pass(algorithm, numbers, learner, None, self.data, epoch)
@@ -94,15 +102,17 @@ class Loop:
             anchor = Anchor(learner.params, slope.gradient)
             trial = self.run_pass(algorithm, numbers, learner, anchor, self.data, epoch)
             # Only the squared error's curvature is known, so the rate finds its own level.
+            trial_loss = objective(trial.params)
+            monitor = observe_trial(algorithm, numbers, monitor, trial_loss)
             trained = select(
-                objective(trial.params) <= slope.loss,
+                trial_loss <= slope.loss,
                 trial._replace(pace=learner.pace * 2),
                 learner._replace(pace=learner.pace / 4),
             )
         else:
             trained = step(algorithm, numbers, learner, objective, *slope)
         # A run that has stopped stays put while its neighbours under `vmap` go on.
-        return state._replace(learner=select(state.monitor.status == RUNNING, trained, learner))
+        return select(monitor.status == RUNNING, State(trained, monitor, state.best), state)
 
 
 def run_segment(

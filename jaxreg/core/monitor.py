@@ -65,13 +65,13 @@ def observe(
     lowest_loss = jnp.where(fresh, loss, jnp.minimum(loss, monitor.lowest_loss))
 
     eps = float(jnp.finfo(loss.dtype).eps)
-    rounding = 8 * eps * (jnp.sqrt(abs(loss)) * jnp.sqrt(reference) + 8 * eps * reference)
+    rounding = _rounding(loss, reference)
     if algorithm.batch_size is None:
         # A rise counts as movement, and one flat epoch may be momentum's turning point.
         progress, window = abs(loss - monitor.loss), 3
     else:
         progress, window = monitor.lowest_loss - loss, 8 if algorithm.anchored else 5
-    moved = fresh | (progress > numbers.tol * abs(loss) + rounding)
+    moved = fresh | (progress > _tolerance(algorithm, numbers, epoch) * abs(loss) + rounding)
     last_progress = jnp.where(moved, epoch, monitor.last_progress)
 
     settled = (epoch - last_progress >= window) & (loss <= reference + rounding)
@@ -89,3 +89,23 @@ def observe(
     status = jnp.where(converged, CONVERGED, jnp.where(stopping, FINISHED, RUNNING))
     status = jnp.where(diverged, DIVERGED, status)
     return Monitor(status, epoch, loss, lowest_loss, reference, last_progress)
+
+
+def observe_trial(
+    algorithm: Algorithm, numbers: Numbers, monitor: Monitor, trial_loss: Array
+) -> Monitor:
+    """An epoch that overshoots is undone, but its flat loss is no sign of having settled."""
+    margin = _tolerance(algorithm, numbers, monitor.epoch) * abs(monitor.loss)
+    margin += 64 * _rounding(monitor.loss, monitor.reference)
+    is_near = trial_loss <= monitor.loss + margin
+    return monitor._replace(last_progress=jnp.where(is_near, monitor.last_progress, monitor.epoch))
+
+
+def _tolerance(algorithm: Algorithm, numbers: Numbers, epoch: Array) -> Array:
+    """A smooth loss settles well within 100 epochs. One that is nearly |e| crawls on for ever."""
+    return jnp.where(epoch > 100, 1e-5, numbers.tol) if algorithm.relents else numbers.tol
+
+
+def _rounding(loss: Array, reference: Array) -> Array:
+    eps = float(jnp.finfo(loss.dtype).eps)
+    return 8 * eps * (jnp.sqrt(abs(loss)) * jnp.sqrt(reference) + 8 * eps * reference)

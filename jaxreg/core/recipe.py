@@ -36,6 +36,7 @@ class Algorithm:
     average: bool = False
     record: bool = False
     anchored: bool = False  # variance-reduced mini-batches, with a self-tuning rate
+    relents: bool = False  # the tolerance is automatic, and loosens if the run drags on
     blocked: bool = False  # where per-sample steps are linear, take many to a triangular solve
     small: bool = False  # steps are small and plain enough for `core/fusing.py`
     mapped: bool = False  # many runs go together, under `vmap`

@@ -36,7 +36,7 @@ class Learner(NamedTuple):
 
 def new_learner(algorithm: Algorithm, numbers: Numbers, params: Any) -> Learner:
     scalar = params.dtype.type
-    optimizer_state = algorithm.build_optimizer(numbers).init(params)
+    optimizer_state = jax.tree.map(_bare, algorithm.build_optimizer(numbers).init(params))
     return Learner(
         params,
         optimizer_state,
@@ -67,7 +67,9 @@ def propose(
     """The optimizer's move and its new state. Those that need the loss itself get it."""
     extras = {"value": loss, "grad": gradient, "value_fn": objective}
     optimizer = algorithm.build_optimizer(numbers)
-    return optimizer.update(gradient, learner.optimizer_state, learner.params, **extras)
+    state = jax.tree.map(_keyed_like, learner.optimizer_state, optimizer.init(learner.params))
+    updates, state = optimizer.update(gradient, state, learner.params, **extras)
+    return updates, jax.tree.map(_bare, state)
 
 
 def step(
@@ -94,6 +96,19 @@ def step(
     if searches is not None:
         searches += _search_steps(optimizer_state).astype(searches.dtype)
     return Learner(params, optimizer_state, average, learner.pace, searches)
+
+
+def _is_key(leaf: Any) -> bool:
+    return hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _bare(leaf: Any) -> Any:
+    """A random key as plain integers, which NumPy and a checkpoint can hold."""
+    return jax.random.key_data(leaf) if _is_key(leaf) else leaf
+
+
+def _keyed_like(leaf: Any, like: Any) -> Any:
+    return jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if _is_key(like) else leaf
 
 
 def _search_steps(optimizer_state: Any) -> Any:

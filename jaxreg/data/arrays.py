@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax.sharding import Mesh, NamedSharding
 
 from jaxreg.errors import InputError
 
@@ -59,6 +60,10 @@ def as_numbers(name: str, values: Any) -> Any:
         return _pandas_numbers(name, values)
     if not _on_accelerator(values):
         values = _numpy_numbers(name, values)
+    elif isinstance(sharding := values.sharding, NamedSharding):
+        # `jax.make_mesh` makes explicit axes, along which an array cannot be sliced.
+        mesh = Mesh(sharding.mesh.devices, sharding.mesh.axis_names)  # type: ignore[arg-type]
+        values = jax.device_put(values, NamedSharding(mesh, sharding.spec))
     if values.dtype.kind not in "biuf":
         if not jax.dtypes.issubdtype(values.dtype, np.floating):
             raise InputError(f"{name} holds {values.dtype} values. Convert them to real numbers.")
@@ -110,6 +115,8 @@ def require_finite(
 def _as_column(name: str, values: Any, rows: int) -> Any:
     if values is None:
         raise InputError(f"{name} is missing. Give one value per row of X.")
+    if isinstance(values, str):
+        raise InputError(f"{name} is the text {values!r}. Pass the column itself, apart from X.")
     values = as_numbers(name, values)
     if values.ndim == 0 or values.shape[1:] not in ((), (1,)):
         advice = " Fit several targets one at a time." if name == "y" and values.ndim else ""

@@ -13,7 +13,7 @@ from jaxreg.data.blocks import on_each_device
 from jaxreg.data.streams import concatenate, gathered, owned
 from jaxreg.data.summary import Summary, merge, summarise
 from jaxreg.errors import InputError
-from jaxreg.schema import Schema
+from jaxreg.schema import Schema, listing
 
 MOST_SUMMARY_NUMBERS = 2**30  # 8 GB: 32,000 columns of a tall table
 
@@ -182,8 +182,8 @@ class Source:
                 self._learn_names(item[0])
             if form != first and not may_widen:
                 raise InputError(
-                    f"Chunk {number} has (columns, names, weights) = {form}, but the first had "
-                    f"{first}. Give every chunk the same columns in the same order."
+                    f"Chunk {number} has {_describe(*form)}, but the first had "
+                    f"{_describe(*first)}. Give every chunk the same columns in the same order."
                 )
             yield chunk
 
@@ -216,6 +216,11 @@ def _is_stream(X: Any) -> bool:
     if isinstance(X, str | bytes) or hasattr(X, "__fspath__"):
         raise InputError(f"X is a path. To fit a file, pass jaxreg.read_table({str(X)!r}).")
     return isinstance(X, Iterable) and not hasattr(X, "shape")
+
+
+def _describe(columns: int, names: Sequence[str] | None, weighted: bool) -> str:
+    named = f" ({listing(names)})" if names else ""
+    return f"{columns} columns{named} and {'' if weighted else 'no '}weights"
 
 
 def _require_rows(rows: int, features: int) -> None:

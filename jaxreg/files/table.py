@@ -1,9 +1,11 @@
 """Tables on disk as streams of (X, y) chunks."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NoReturn
 
 import numpy as np
 
@@ -67,7 +69,12 @@ def read_table(
     )
     expected = as_texts(target) + (request.features or ()) + as_texts(weights)
     options = Options(as_texts(na), encoding, delimiter, decimal, header, sheet, expected)
-    return Table(find_files(source), options, request, progress)
+    try:
+        return Table(find_files(source), options, request, progress)
+    except InputError as error:
+        if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+            return _Unreadable(error)
+        raise
 
 
 @dataclass
@@ -285,3 +292,13 @@ class Table:
         ):
             raise no_features(name, self.target, dict.fromkeys(self._plan.categories, "one label"))
         self._finished = before
+
+
+class _Unreadable(Table):
+    """Fails when it is used, so that `fit` can pass the error to a job's other processes."""
+
+    def __init__(self, error: InputError) -> None:
+        self._error = error
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise self._error

@@ -47,7 +47,8 @@ class Checkpointer:
         saved = checkpoints.decode(content, self._path)
         for name, ours in self._identity.items():
             if not _same(ours, saved.identity.get(name)):
-                raise self._refusal(f"is from a run with other {name}")
+                hint = " (`epochs` alone means no tolerance)" if name == "tol" else ""
+                raise self._refusal(f"is from a run with other {name}{hint}")
 
         continuation = Continuation({}, saved.leaves, saved.theta)
         history = Record(saved.losses, saved.validation_losses, saved.thetas)

@@ -2,16 +2,16 @@
 
 import functools
 import math
-import warnings
 
 import numpy as np
+import optax
 
 from jaxreg.core.losses import Squared
 from jaxreg.core.monitor import STATUSES, Monitor
 from jaxreg.core.recipe import Numbers
-from jaxreg.data.basis import Basis, whiten
+from jaxreg.data.basis import whiten
 from jaxreg.data.source import Source
-from jaxreg.errors import ConvergenceWarning, DivergenceError, RankWarning
+from jaxreg.errors import DivergenceError
 from jaxreg.result import Fit
 from jaxreg.theory import mean_square, stability
 from jaxreg.theory.epochs import Batches
@@ -26,7 +26,7 @@ from jaxreg.training.probes import HeavyBall, as_heavy_ball, ignores_gradient_si
 _MOST_ROW_PRODUCTS = 1e9
 _MOST_CACHED_NUMBERS = 2**26
 _BEYOND_ANY_PLATEAU = 1e4
-_NAMES_SHOWN = 12
+_MOST_COLUMNS_SOLVED = 4096
 
 
 class Diagnosis:
@@ -35,6 +35,7 @@ class Diagnosis:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._curvatures: dict[bytes, float] = {}
+        self._optima: dict[float, float] = {}
         self._noises: dict[bytes, tuple[np.ndarray, Noise]] = {}
         self._theories: dict[tuple[bytes, float], MeanSquare] = {}
 
@@ -48,9 +49,10 @@ class Diagnosis:
         stopped_short = status == "diverged" and monitor.epoch < numbers.last_epoch
         if not isinstance(self._plan.algorithm.loss, Squared) or stopped_short:
             return status
+        if status == "converged" and self._has_stalled(options, monitor):
+            status = "finished"
         if not options.names_step:
-            stalled = status == "converged" and self._is_far_from_optimum(options, monitor)
-            return "finished" if stalled else status
+            return status
         stable = self._is_stable(numbers, monitor) if np.isfinite(monitor.loss) else False
         if stable is None or monitor.epoch == 0:
             return status
@@ -95,7 +97,7 @@ class Diagnosis:
             return None  # not blown up, and a lucky or shuffled run may do well past the limit
         ball = as_heavy_ball(plan.algorithm, numbers, plan.basis.size)
         if ball is None:
-            return None
+            return False if self._ends_past_the_limit(numbers, monitor) else None
         if batch_size is None:
             bound = stability.curvature_bound(plan.quadratic(numbers))
             if ball.rate < stability.batch_limit(bound, ball.momentum):
@@ -137,19 +139,35 @@ class Diagnosis:
             )
         return self._theories.get((penalty, ball.momentum))
 
-    def _is_far_from_optimum(self, options: Options, monitor: Monitor) -> bool:
-        """Without whitening, a loss can stop falling long before it is lowest."""
-        if options.preconditioner == "whiten":
+    def _ends_past_the_limit(self, numbers: Numbers, monitor: Monitor) -> bool:
+        """For batch descent with Nesterov's momentum or a schedule."""
+        algorithm = self._plan.algorithm
+        if algorithm.optimizer is not optax.sgd or algorithm.batch_size:
             return False
-        summary, scale = self._plan.source.summary, recipes.curvature_of(options.row_loss) / 2
-        basis = whiten(summary, options.intercept, options.l2 / scale)
-        design, target = basis.summary_rows(summary)
-        params = target @ design
-        lowest = (
-            scale * np.sum((design @ params - target) ** 2) + basis.penalty(options.l2) @ params**2
-        )
+        rate, momentum = numbers.rate, float(numbers.arguments.get("momentum", 0))
+        if algorithm.schedule:
+            if monitor.loss <= monitor.reference:
+                return False  # some schedules take a few steps past the limit on purpose
+            rate = algorithm.schedule(monitor.epoch - 1)
+        lookahead = 1 + 2 * momentum * bool(dict(algorithm.flags).get("nesterov"))
+        return rate * lookahead > stability.batch_limit(self._curvature(numbers), momentum)
+
+    def _has_stalled(self, options: Options, monitor: Monitor) -> bool:
+        """Without whitening, or with a small step, a loss can stop falling far above its lowest."""
+        source, is_whitened = self._plan.source, options.preconditioner == "whiten"
+        if (is_whitened and not options.names_step) or options.patience:
+            return False
+        if source.known_summary is None and min(source.shape) > _MOST_COLUMNS_SOLVED:
+            return False
+        if options.l2 not in self._optima:
+            self._optima[options.l2] = _lowest_loss(source, options)
+        lowest = self._optima[options.l2]
         slack = max(options.tol or 0, np.finfo(self._plan.layout.dtype).eps) ** 0.5
-        return monitor.loss > lowest * (1 + 100 * slack) + slack**2 * monitor.reference
+        if not options.names_step:
+            return monitor.loss > lowest * (1 + 100 * slack) + slack**2 * monitor.reference
+        # A step of the user's may settle on a plateau of its own noise, which is no stall.
+        plateau = min(lowest, (monitor.reference - lowest) / 2)
+        return monitor.loss > lowest + plateau + max(slack**2, 1e-6) * monitor.reference
 
     def _working_rate(self, numbers: Numbers, monitor: Monitor, ball: HeavyBall | None) -> float:
         plan, curvature = self._plan, self._curvature(numbers)
@@ -185,38 +203,9 @@ class Diagnosis:
         return recipes.curvature_of(self._plan.algorithm.loss) * float(square)
 
 
-def warn_of_rank(basis: Basis, source: Source, stacklevel: int) -> None:
-    def listed(columns: np.ndarray) -> str:
-        shown = columns[:_NAMES_SHOWN]
-        names = [repr(source.names[j]) if source.names else f"x{j + 1} (X[:, {j}])" for j in shown]
-        more = f" and {len(columns) - len(shown):,} more" if len(columns) > len(shown) else ""
-        return ", ".join(names) + more
-
-    findings = []
-    if len(basis.constant):
-        findings.append(f"Constant columns get the coefficient 0: {listed(basis.constant)}.")
-    if len(basis.dependent):
-        findings.append(
-            f"These columns are linearly dependent: {listed(basis.dependent)}. The data does not "
-            "fix their coefficients, so they are the minimum-norm ones. To choose, drop a column "
-            "or set l2."
-        )
-    if findings:
-        warnings.warn(" ".join(findings), RankWarning, stacklevel=stacklevel + 1)
-
-
-def warn_if_short(fit: Fit, numbers: Numbers, monitor: Monitor, stacklevel: int) -> None:
-    if fit.status == "finished" and numbers.tol >= 0:
-        message = (
-            f"The loss had not settled at its lowest after {fit.epochs:,} epochs (tol="
-            f"{float(numbers.tol):g}). Allow more epochs, or leave learning_rate, optimizer and "
-            "precondition out and jaxreg will reach the optimum."
-        )
-    elif fit.loss > 10 * monitor.reference:
-        message = (
-            f"The loss ended at {fit.loss:.3g}, far above the {fit.losses[0]:.3g} that it began "
-            "with. Lower the learning rate, or allow more epochs."
-        )
-    else:
-        return
-    warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel + 1)
+def _lowest_loss(source: Source, options: Options) -> float:
+    scale = recipes.curvature_of(options.row_loss) / 2
+    basis = whiten(source.summary, options.intercept, options.l2 / scale)
+    design, target = basis.summary_rows(source.summary)
+    params = target @ design
+    return scale * np.sum((design @ params - target) ** 2) + basis.penalty(options.l2) @ params**2

@@ -13,8 +13,9 @@ from jaxreg.errors import InputError
 from jaxreg.progress import progress_bar
 from jaxreg.result import Fit, r_squared
 from jaxreg.training import driver, resuming
+from jaxreg.training.cautions import warn_if_short, warn_of_rank
 from jaxreg.training.checkpointing import Checkpointer
-from jaxreg.training.diagnosis import Diagnosis, warn_if_short, warn_of_rank
+from jaxreg.training.diagnosis import Diagnosis
 from jaxreg.training.driver import Run
 from jaxreg.training.options import Options, parse_options
 from jaxreg.training.plan import Plan, make_plan, open_source

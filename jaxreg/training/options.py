@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -148,6 +149,18 @@ def _is_loss(value: Any) -> bool:
         ) from error
 
 
+def _is_schedule(value: Any) -> bool:
+    try:
+        return (
+            callable(value) and jax.eval_shape(lambda step: jnp.asarray(value(step)), 0).shape == ()
+        )
+    except jax.errors.JAXTypeError as error:
+        raise InputError(
+            "A learning_rate schedule must be a JAX function of the step count. Use jnp.where in "
+            "place of `if`, or one of optax's schedules."
+        ) from error
+
+
 def _is_dtype(value: Any) -> bool:
     try:
         return np.dtype(value) in (np.float32, np.float64)
@@ -163,7 +176,7 @@ def _shown(value: Any) -> str:
 _FLAG = (lambda v: isinstance(v, bool), "True or False")
 _RULES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "learning_rate": (
-        _optional(lambda v: callable(v) or (_number(0)(v) and v > 0)),
+        _optional(lambda v: _is_schedule(v) or (_number(0)(v) and v > 0)),
         "a positive number or an optax schedule; to try several rates, use jaxreg.sweep",
     ),
     "optimizer": (

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -153,6 +154,9 @@ def make_plan(source: Source, options: Options, shard_rows: bool = True) -> Plan
     if options.validation is not None:
         with hosts.together():
             validation = _validation_rows(source, layout, options.validation, device)
+        hosts.require_same(
+            "validation rows", lambda: {"checksum": zlib.crc32(np.array(validation.target).data)}
+        )
         spans_devices = getattr(loop.data, "starts", None) is not None
         validation = jax.device_get(validation) if spans_devices else validation
         loop = dataclasses.replace(loop, validation=validation)

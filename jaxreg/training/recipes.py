@@ -24,9 +24,11 @@ def algorithm_for(options: Options, rows: int) -> Algorithm:
     if batch_size == rows and not options.replace:
         batch_size = None
     optimizer = options.optimizer or optax.sgd
-    is_round = isinstance(options.row_loss, Squared) and options.preconditioner == "whiten"
+    is_robust = not isinstance(options.row_loss, Squared)
+    is_round = not is_robust and options.preconditioner == "whiten"
     if not (options.names_step or batch_size or is_round):
         optimizer = _far_reaching_lbfgs
+    anchored = batch_size is not None and not options.names_step
     return Algorithm(
         options.row_loss,
         optimizer,
@@ -37,7 +39,8 @@ def algorithm_for(options: Options, rows: int) -> Algorithm:
         options.replace,
         options.average,
         options.record,
-        anchored=batch_size is not None and not options.names_step,
+        anchored=anchored,
+        relents=anchored and is_robust and options.tol is None and options.epochs is None,
     )
 
 
@@ -77,7 +80,8 @@ def tolerance(options: Options, algorithm: Algorithm) -> Any:
     if options.tol is not None or options.epochs is not None:
         return options.tol
     if algorithm.anchored:
-        return 1e-10 if isinstance(algorithm.loss, Squared) else 1e-7
+        # Outliers may make up nearly all of a robust loss, and no step changes their share.
+        return 1e-10 if isinstance(algorithm.loss, Squared) else 1e-12
     return 1e-4 if algorithm.batch_size else 1e-12
 
 

@@ -8,9 +8,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg.core.loop import Record
-from jaxreg.core.monitor import CONVERGED, RUNNING
+from jaxreg.core.loop import Record, State
+from jaxreg.core.monitor import CONVERGED, RUNNING, Best, new_best
 from jaxreg.core.recipe import Numbers
+from jaxreg.core.steps import objective_on
 from jaxreg.errors import InputError
 from jaxreg.result import Fit
 from jaxreg.training.driver import Run
@@ -58,6 +59,8 @@ def resumed(plan: Plan, options: Options, numbers: Numbers, earlier: Fit) -> Run
             f"resume needs a finite model of {plan.basis.features} features, and this one has "
             f"{len(earlier.coef)} and the status {earlier.status!r}. Start afresh without resume."
         )
+    if earlier.status == "diverged":
+        raise InputError("A run that diverged cannot be resumed. Start afresh with a smaller rate.")
     if earlier.schema and plan.source.names not in (None, earlier.schema.feature_names):
         raise InputError(
             f"resume needs the same columns in the same order: {earlier.feature_names}."
@@ -68,7 +71,22 @@ def resumed(plan: Plan, options: Options, numbers: Numbers, earlier: Fit) -> Run
     monitor = run.state.monitor
     if monitor.status == CONVERGED:  # it gets a new chance to move, perhaps under a new tolerance
         monitor = monitor._replace(last_progress=monitor.epoch)
-    return reopened(run._replace(state=run.state._replace(monitor=monitor)))
+    best = run.state.best and _rescored(plan, numbers, run.state.best)
+    return reopened(run._replace(state=State(run.state.learner, monitor, best)))
+
+
+def _rescored(plan: Plan, numbers: Numbers, best: Best) -> Best:
+    """The best model so far, given that the rows, held out or not, may be new ones."""
+
+    def is_close(now: Any, before: Any) -> bool:
+        return bool(np.isclose(now, before, np.finfo(plan.layout.dtype).eps ** 0.5, 0))
+
+    assert plan.loop.validation is not None
+    held_out = plan.loop.validation.mean_loss(plan.algorithm.loss, best.params)
+    if not is_close(held_out, best.validation_loss):
+        return new_best(best.params)
+    loss = np.asarray(objective_on(plan.loop.data, plan.algorithm, numbers)(best.params))
+    return best if is_close(loss, best.loss) else best._replace(loss=loss)
 
 
 def restored(

@@ -14,7 +14,7 @@ from jaxreg.data.blocks import fold, on_each_device
 from jaxreg.data.source import Source
 from jaxreg.errors import InputError
 from jaxreg.result import Fit, r_squared
-from jaxreg.training.diagnosis import warn_of_rank
+from jaxreg.training.cautions import warn_of_rank
 from jaxreg.training.options import parse_options
 from jaxreg.training.plan import open_source
 

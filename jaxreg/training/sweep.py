@@ -16,7 +16,8 @@ from jaxreg.data.source import Source
 from jaxreg.errors import InputError
 from jaxreg.progress import progress_bar
 from jaxreg.training import recipes
-from jaxreg.training.diagnosis import Diagnosis, warn_of_rank
+from jaxreg.training.cautions import warn_of_rank
+from jaxreg.training.diagnosis import Diagnosis
 from jaxreg.training.fit import build_fit
 from jaxreg.training.mapping import run_together
 from jaxreg.training.options import NAMES, Options, parse_options, plain

@@ -58,6 +58,10 @@ def program(**keywords):
 
 
 def four_devices():
+    with jax.enable_x64(True):
+        explicit = jax.NamedSharding(jax.make_mesh((4,), ("rows",)), jax.P("rows"))
+        fit = jaxreg.fit(jax.device_put(X[:100], explicit), y[:100], devices=2)
+    np.testing.assert_allclose(fit.theta, exact_theta(X[:100], y[:100]), 1e-12)
     assert jax.device_count() == 4
     check_against_one_device(slice(None), devices="all")
     for rows in (3, 103):
@@ -113,6 +117,13 @@ def one_of_two_hosts(process, port, folder):
         jaxreg.fit(X[rows, process:], y[rows])
     with pytest.raises(jaxreg.InputError, match="same options"):
         jaxreg.fit(X[rows], y[rows], learning_rate=0.1, epochs=2 + process)
+    with pytest.raises(jaxreg.InputError, match="same validation rows"):
+        jaxreg.fit(X[rows], y[rows], validation=(X[rows], y[rows]))
+    if process == 0:
+        Path(folder, "part-0.csv").write_text("x,y\n1,2\n2,5\n")
+    table = jaxreg.read_table(Path(folder, f"part-{process}.csv"))
+    with pytest.raises(jaxreg.InputError, match=r"Cannot read .*part-1"):
+        jaxreg.fit(table)
 
 
 def run_processes(*commands, devices):

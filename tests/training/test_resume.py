@@ -83,3 +83,25 @@ def test_new_row_counts_compile_nothing(options, caplog):
         for rows in (51, 300, 2500):
             jaxreg.fit(*problem(rows, 9), **options)
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("new_validation", [True, False])
+def test_early_stopping_is_judged_afresh_on_new_rows(new_validation):
+    X, y = problem()
+    first = jaxreg.fit(X, y, learning_rate=0.1, validation=(X, y), patience=3)
+    fit = jaxreg.fit(X, -y, validation=(X, -y if new_validation else y), resume=first)
+    assert fit.loss == pytest.approx(np.mean((fit.predict(X) + y) ** 2))
+    np.testing.assert_allclose(fit.theta, (-1 if new_validation else 1) * first.theta, 1e-4)
+
+
+def test_an_optimizer_may_hold_a_random_key(tmp_path):
+    X, y = problem()
+    optimizer, theta = optax.noisy_sgd(0.1, key=0), np.zeros(X.shape[1] + 1)
+    with jax.enable_x64(True):
+        state = optimizer.init(theta)
+        for _ in range(5):
+            move, state = optimizer.update(jaxreg.mse_gradient(theta, X, y), state)
+            theta = theta + np.asarray(move)
+    for epochs in (2, 5):
+        fit = jaxreg.fit(X, y, optimizer=optimizer, epochs=epochs, checkpoint=tmp_path / "run")
+    np.testing.assert_allclose(fit.theta, theta, 1e-7)

@@ -107,3 +107,38 @@ def test_early_stopping_returns_the_best_held_out_model():
     assert 0 < fit.best_epoch == np.argmin(held_out) == fit.epochs - 7
     np.testing.assert_array_equal(fit.theta, fit.thetas[fit.best_epoch])
     assert fit.loss == fit.losses[fit.best_epoch]
+
+
+@pytest.mark.parametrize("outlier", [1e7, 1e9])
+def test_huge_outliers_do_not_stop_automatic_mini_batches(outlier):
+    X, y = problem(500)
+    y[:5] = outlier
+    fit = jaxreg.fit(X, y, loss=jaxreg.huber(1.0), batch_size=32)
+    slopes = np.clip(fit.predict(X) - y, -1, 1)
+    np.testing.assert_allclose(slopes @ np.c_[np.ones(500), X] / 500, 0, 0, 1e-4)
+    assert fit.status == "converged"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimizer": optax.adam(1e-3), "batch_size": 32},
+        {"learning_rate": optax.linear_schedule(0, 0.1, 10, transition_begin=5)},
+    ],
+)
+def test_a_stall_is_not_convergence(options):
+    X, y = problem()
+    with pytest.warns(jaxreg.ConvergenceWarning, match="well above its lowest"):
+        assert jaxreg.fit(X, 1e5 * y, **options).status == "finished"
+
+
+def test_nesterov_and_schedules_are_judged_by_their_limits():
+    X, y = problem()
+    limit, nesterov = batch_limit(X), {"momentum": 0.9, "nesterov": True, "epochs": 400}
+    assert jaxreg.fit(X, y, learning_rate=0.99 * limit * 1.9 / 2.8, **nesterov).r2 > 0.5
+    with pytest.raises(jaxreg.DivergenceError):
+        jaxreg.fit(X, y, learning_rate=1.001 * limit * 1.9 / 2.8, **nesterov | {"epochs": 20})
+    with pytest.raises(jaxreg.DivergenceError) as caught:
+        jaxreg.fit(X, y, learning_rate=optax.constant_schedule(1.01 * limit), epochs=100)
+    with pytest.raises(jaxreg.InputError, match="diverged cannot be resumed"):
+        jaxreg.fit(X, y, resume=caught.value.fit, learning_rate=0.01)
