@@ -87,7 +87,7 @@ def test_rows_on_the_gpu_reach_the_optimum_without_leaving_it(correlation, monke
     expected, fetch = exact_theta(skewed, y, WEIGHTS), type(on_gpu[0]).__array__
 
     def fetch_only_small(array, *arguments, **keywords):
-        assert array.size < 10_000
+        assert array.size < len(on_gpu[1]) / 10  # room for the history of losses, not for rows
         return fetch(array, *arguments, **keywords)
 
     monkeypatch.setattr(type(on_gpu[0]), "__array__", fetch_only_small)
