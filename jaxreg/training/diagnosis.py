@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable, Hashable
 
 import numpy as np
 import optax
@@ -34,7 +35,7 @@ class Diagnosis:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._curvatures: dict[bytes, float] = {}
+        self._curvatures: dict[Hashable, float] = {}
         self._optima: dict[float, float] = {}
         self._noises: dict[bytes, tuple[np.ndarray, Noise]] = {}
         self._theories: dict[tuple[bytes, float], MeanSquare] = {}
@@ -99,10 +100,10 @@ class Diagnosis:
         if ball is None:
             return False if self._ends_past_the_limit(numbers, monitor) else None
         if batch_size is None:
-            bound = stability.curvature_bound(plan.quadratic(numbers))
-            if ball.rate < stability.batch_limit(bound, ball.momentum):
-                return True
-            return ball.rate < stability.batch_limit(self._curvature(numbers), ball.momentum)
+            return any(
+                ball.rate < stability.batch_limit(self._curvature(numbers, measure), ball.momentum)
+                for measure in (stability.curvature_bound, stability.largest_curvature)
+            )
         theory = self._theory(numbers, ball)
         if theory is None:
             return None
@@ -190,11 +191,12 @@ class Diagnosis:
         unit = 10.0 ** (math.floor(math.log10(rate)) - 1)
         return float(f"{rate // unit * unit:.2g}")
 
-    def _curvature(self, numbers: Numbers) -> float:
-        quadratic = self._plan.quadratic(numbers)
-        key = quadratic.ridge.tobytes()
+    def _curvature(
+        self, numbers: Numbers, measure: Callable[..., float] = stability.largest_curvature
+    ) -> float:
+        key = (measure, numbers.penalty is not None and numbers.penalty.tobytes())
         if key not in self._curvatures:
-            self._curvatures[key] = stability.largest_curvature(quadratic)
+            self._curvatures[key] = measure(self._plan.quadratic(numbers))
         return self._curvatures[key]
 
     @functools.cached_property

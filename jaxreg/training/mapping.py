@@ -98,6 +98,7 @@ def _stack(trees: list[Any]) -> Any:
 def _unstack(run: Run) -> Iterator[Run]:
     leaves, structure = jax.tree.flatten(run.state)
     history = run.joined()
-    for i, last in enumerate(run.state.monitor.epoch):
-        own = Record(*(None if a is None else a[: last + 1, i] for a in history))
-        yield Run(jax.tree.unflatten(structure, [leaf[i] for leaf in leaves]), [own])
+    lasts = run.state.monitor.epoch.tolist()
+    for i, own in enumerate(zip(*leaves, strict=True)):
+        state = jax.tree.unflatten(structure, own)
+        yield Run(state, [Record(*[a if a is None else a[: lasts[i] + 1, i] for a in history])])
