@@ -9,6 +9,7 @@ import numpy as np
 import scipy.linalg
 
 from jaxreg.data.summary import Summary, smallest_singular_value, triangle
+from jaxreg.data.threads import without_waking_blas
 
 _EPS = np.finfo(np.float64).eps
 _SAFE_GRAM_RATIO = 1e-4  # of its extreme eigenvalues, for an error near 1e-12
@@ -83,7 +84,8 @@ class Basis:
         center = np.zeros(self.features) if self.center is None else self.center
         table = summary.shifted(np.r_[0, center, 0])
         table /= table[0, 0]
-        table[:, : self.size + (not self.intercept)][:, 1:] = self.scale(table[:, 1:-1])
+        with without_waking_blas(self.features):
+            table[:, : self.size + (not self.intercept)][:, 1:] = self.scale(table[:, 1:-1])
         first = int(not self.intercept)
         return table[:, first : first + self.size], table[:, -1]
 
@@ -166,7 +168,8 @@ def _invert(upper: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarra
     if not upper.size:
         return np.zeros((features, 0)), np.arange(features)
     if rows == features and smallest_singular_value(upper, noise) > 100:
-        return scipy.linalg.lapack.dtrtri(upper.T, lower=True)[0].T, None
+        with without_waking_blas(features):
+            return scipy.linalg.lapack.dtrtri(upper.T, lower=True)[0].T, None
 
     if rows < features:
         gram = upper @ upper.T

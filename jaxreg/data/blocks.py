@@ -1,8 +1,6 @@
 """Folds a kernel over blocks of rows, wherever the rows live, without ever copying them whole."""
 
 import functools
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -10,17 +8,15 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from jaxreg.data.arrays import Chunk
+from jaxreg.data.threads import even_slices, in_threads, threads_for
 
 T = TypeVar("T")
 
 FEW_COLUMNS = 6
 _HOST_BLOCK = 2**17  # numbers; a block stays in the cache between its passes
 _DEVICE_BLOCK = 2**26
-_MOST_THREADS = 8
-_BLAS_LIMIT_LOCK = threading.Lock()
 
 
 def fold(
@@ -46,7 +42,7 @@ def fold(
     width = len(shift)
     # A kernel's result may be width x width, so a block must be well taller than that.
     blocks = -(-chunk.size // max(_HOST_BLOCK // width, 3 * width))
-    threads = _threads_for(blocks)
+    threads = threads_for(blocks)
     by_columns |= width <= FEW_COLUMNS or chunk.X.flags.f_contiguous
     rows = -(-chunk.size // (-(-blocks // threads) * threads))  # as many for each thread
 
@@ -63,28 +59,6 @@ def fold(
         return functools.reduce(combine, map(run, starts))
 
     return functools.reduce(combine, in_threads(fold_span, range(0, chunk.size, rows)))
-
-
-def in_threads(work: Callable[[Iterator[int]], Any], starts: range) -> list[Any]:
-    """Share `starts` out among threads. BLAS's own threads gain nothing on narrow blocks."""
-
-    abandoned = threading.Event()
-
-    def quiet_work(span: range) -> Any:
-        with np.errstate(all="ignore"):  # callers check what comes back, and name the row
-            return work(start for start in span if not abandoned.is_set())
-
-    threads = _threads_for(len(starts))
-    if threads == 1:
-        return [quiet_work(starts)]
-    spans = [starts[span] for span in even_slices(len(starts), threads)]
-    with _BLAS_LIMIT_LOCK, _blas().limit(limits=max(1, _usable_cores() // _MOST_THREADS)):
-        pool = ThreadPoolExecutor(threads)
-        try:
-            return list(pool.map(quiet_work, spans))
-        finally:
-            abandoned.set()  # so that Ctrl-C does not wait for the rest of the pass
-            pool.shutdown()
 
 
 def on_each_device(
@@ -106,10 +80,6 @@ def in_float64(work: Callable[..., T]) -> Callable[..., T]:
             return work(*arguments)
 
     return run
-
-
-def even_slices(count: int, parts: int) -> list[slice]:
-    return [slice(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
 
 
 def shards_of(chunk: Chunk) -> Iterator[Chunk]:
@@ -148,16 +118,3 @@ def _device_block(
     X, y, weights = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, start, rows), chunk)
     table = jnp.column_stack([jnp.ones(rows), X - shift[1:-1], y - shift[-1]])
     return kernel(table, weights, *arguments)
-
-
-def _threads_for(blocks: int) -> int:
-    return max(1, min(_usable_cores(), _MOST_THREADS, blocks // 2))
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@functools.cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")

@@ -13,9 +13,10 @@ from jaxreg.core.rows import Rows
 from jaxreg.data import hosts
 from jaxreg.data.arrays import BadValue, Chunk
 from jaxreg.data.basis import Basis
-from jaxreg.data.blocks import in_threads, spread
+from jaxreg.data.blocks import spread
 from jaxreg.data.devices import local_devices, sharding_over
 from jaxreg.data.summary import Summary
+from jaxreg.data.threads import in_threads
 
 _FEWEST_ROUNDED, _MOST_ROUNDED = 2**15, 2**22  # numbers
 

@@ -13,6 +13,7 @@ import scipy.linalg
 
 from jaxreg.data.arrays import LARGEST_VALUE, BadValue, Chunk
 from jaxreg.data.blocks import FEW_COLUMNS, fold
+from jaxreg.data.threads import without_waking_blas
 
 _QR_IS_CHEAP = 2**22  # rows x width**2
 # A Gram matrix squares the condition number. These bounds keep its error near 1e-10.
@@ -121,7 +122,8 @@ def _factor_from_gram(chunk: Chunk, shift: np.ndarray) -> np.ndarray | None:
 
     live = np.flatnonzero(~tiny[:-1])
     block = np.ix_(live, live) if tiny[:-1].any() else np.s_[:-1, :-1]
-    lower, failed = scipy.linalg.lapack.dpotrf(gram[block].T, lower=True)
+    with without_waking_blas(len(live)):
+        lower, failed = scipy.linalg.lapack.dpotrf(gram[block].T, lower=True)
     upper, lengths = lower.T, np.sqrt(squares[live])
     if failed or smallest_singular_value(upper, lengths) < _SMALLEST_SAFE_SINGULAR_VALUE:
         return None

@@ -20,7 +20,8 @@ class Quadratic(NamedTuple):
 
 def curvature_bound(quadratic: Quadratic) -> float:
     """An upper bound on `largest_curvature` that takes one pass."""
-    return float(np.vdot(quadratic.rows, quadratic.rows) + quadratic.ridge.max(initial=0))
+    rows, ridge = quadratic
+    return float(np.einsum("ij,ij", rows, rows) + ridge.max(initial=0))
 
 
 def largest_curvature(quadratic: Quadratic) -> float:
