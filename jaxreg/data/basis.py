@@ -135,7 +135,8 @@ def whiten(summary: Summary, intercept: bool, ridge: float = 0.0) -> Basis:
     triangular = not (ridge or len(constant)) and dependent is None
     dependent = _NO_COLUMNS if dependent is None else live[dependent]
     if ridge and matrix.size:
-        matrix = _with_ridge(matrix, ridge)
+        with without_waking_blas(len(matrix)):
+            matrix = _with_ridge(matrix, ridge)
     return Basis(intercept, len(center), center, matrix, constant, dependent, condition, triangular)
 
 

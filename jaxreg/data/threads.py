@@ -40,7 +40,7 @@ def in_threads(work: Callable[[Iterator[int]], Any], starts: range) -> list[Any]
 @contextlib.contextmanager
 def without_waking_blas(size: int) -> Iterator[None]:
     """For work on a size x size matrix. Once woken, BLAS's threads spin for 0.1 s, on our cores."""
-    if not 64 < size < 512:  # a smaller one does not wake them, and a larger one repays it
+    if not 16 < size < 512:  # a smaller one does not wake them, and a larger one repays it
         yield
         return
     with _BLAS_LIMIT_LOCK, _blas().limit(limits=1):
