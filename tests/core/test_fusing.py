@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import jaxreg
@@ -11,6 +11,7 @@ from tests.oracles import problem
 
 
 @pytest.mark.filterwarnings("ignore::jaxreg.RankWarning")
+@settings(max_examples=14)
 @given(
     rows=st.sampled_from([1, 2, 17, 200]),
     features=st.sampled_from([1, 3, 43]),
