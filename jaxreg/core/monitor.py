@@ -67,14 +67,13 @@ def observe(
     eps = float(jnp.finfo(loss.dtype).eps)
     rounding = _rounding(loss, reference)
     if algorithm.batch_size is None:
-        # A rise counts as movement, and one flat epoch may be momentum's turning point.
-        progress, window = abs(loss - monitor.loss), 3
+        progress = abs(loss - monitor.loss)  # a rise counts as movement
     else:
-        progress, window = monitor.lowest_loss - loss, 8 if algorithm.anchored else 5
+        progress = monitor.lowest_loss - loss
     moved = fresh | (progress > _tolerance(algorithm, numbers, epoch) * abs(loss) + rounding)
     last_progress = jnp.where(moved, epoch, monitor.last_progress)
 
-    settled = (epoch - last_progress >= window) & (loss <= reference + rounding)
+    settled = (epoch - last_progress >= algorithm.window) & (loss <= reference + rounding)
     converged = (numbers.tol >= 0) & settled
     if best is not None:
         converged |= (numbers.patience > 0) & (epoch - best.epoch >= numbers.patience)

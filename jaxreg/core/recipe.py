@@ -35,6 +35,7 @@ class Algorithm:
     replace: bool = False
     average: bool = False
     record: bool = False
+    window: int = 3  # the epochs without progress after which a run has converged
     anchored: bool = False  # variance-reduced mini-batches, with a self-tuning rate
     relents: bool = False  # the tolerance is automatic, and loosens if the run drags on
     blocked: bool = False  # where per-sample steps are linear, take many to a triangular solve

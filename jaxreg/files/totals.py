@@ -50,18 +50,19 @@ class Totals:
         """Raise if the first row sums up those below, or one of the last those above."""
         if self._first is None:
             return
-        suspects = [(self._first, self._sums - self._first.values, self._rows - 1, self._last[-1])]
+        seen = np.array([row.values for row in (self._first, *self._last)])
+        suspects = [(self._first, self._sums - self._first.values, self._rows - 1)]
         above = self._sums
         for below, row in enumerate(reversed(self._last), 1):
             above = above - row.values
-            suspects.append((row, above, self._rows - below, self._first))
-        for row, sums, rows, ordinary in suspects:
+            suspects.append((row, above, self._rows - below))
+        for row, sums, rows in suspects:
             if row.label is not None:
                 raise InputError(
                     f"{row.place}: this row is labelled {quoted(row.label)}, so it seems to sum up "
                     "the others. Remove the row, or change its label if it is an observation."
                 )
-            if rows > 2 and _is_total(row.values, sums, ordinary.values):
+            if rows > 2 and _is_total(row.values, sums, seen):
                 raise InputError(
                     f"{row.place}: this row holds the sums of the other rows. Remove it or, if it "
                     "is an observation, move it among them."
@@ -80,9 +81,11 @@ def _total_label(block: Block, at: int) -> str | None:
     return None
 
 
-def _is_total(values: np.ndarray, sums: np.ndarray, ordinary: np.ndarray) -> bool:
+def _is_total(values: np.ndarray, sums: np.ndarray, seen: np.ndarray) -> bool:
     """Whether the target and most columns match their sums. Others may hold rates or means."""
     matches = (sums != 0) & (abs(values - sums) <= _ROUNDING * abs(sums))
-    # On a line through the origin, such as y = 2x at x = 1, 2, 3, 6, that is a coincidence.
-    proportional = np.allclose(values * ordinary[-1], ordinary * values[-1], 1e-9, 0)
-    return bool(matches[-1] and 2 * matches.sum() > len(matches) > 1 and not proportional)
+    # That is a coincidence on a line through the origin, such as y = 2x at x = 1, 2, 3, 6, and in
+    # a design whose last run switches every factor on.
+    proportional = np.allclose(seen[:, -1:] * values, seen * values[-1], 1e-9, 0)
+    innocent = proportional or np.isin(values[:-1], (0, 1)).all()
+    return bool(matches[-1] and 2 * matches.sum() > len(matches) and not innocent)

@@ -34,8 +34,9 @@ def compile_for(function: Callable[..., Any], *args: Any, optimise: bool) -> Cal
     text = lowered.as_text()
     digest = hashlib.sha256(text.encode()).digest()
     request = _Request(digest, optimise, jax.default_device.value, lowered)
-    # The text does not say which Python function a callback calls.
-    compiled = (_compile if "callback" in text else _compile_once)(request)
+    # The text names neither a callback's Python function nor the values of hoisted constants.
+    is_whole = "callback" not in text and "jax.const" not in text
+    compiled = (_compile_once if is_whole else _compile)(request)
     return lambda *args: compiled(*jax.tree.leaves(args))
 
 

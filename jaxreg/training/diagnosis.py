@@ -4,14 +4,15 @@ import functools
 import math
 from collections.abc import Callable, Hashable
 
+import jax.numpy as jnp
 import numpy as np
 import optax
 
 from jaxreg.core.losses import Squared
 from jaxreg.core.monitor import STATUSES, Monitor
 from jaxreg.core.recipe import Numbers
+from jaxreg.core.steps import objective_on
 from jaxreg.data.basis import whiten
-from jaxreg.data.source import Source
 from jaxreg.errors import DivergenceError
 from jaxreg.result import Fit
 from jaxreg.theory import mean_square, stability
@@ -48,11 +49,10 @@ class Diagnosis:
         """
         status = STATUSES[monitor.status]
         stopped_short = status == "diverged" and monitor.epoch < numbers.last_epoch
-        if not isinstance(self._plan.algorithm.loss, Squared) or stopped_short:
-            return status
-        if status == "converged" and self._has_stalled(options, monitor):
+        if status == "converged" and self._has_stalled(options, numbers, monitor):
             status = "finished"
-        if not options.names_step:
+        is_squared = isinstance(self._plan.algorithm.loss, Squared)
+        if stopped_short or not (is_squared and options.names_step):
             return status
         stable = self._is_stable(numbers, monitor) if np.isfinite(monitor.loss) else False
         if stable is None or monitor.epoch == 0:
@@ -153,22 +153,36 @@ class Diagnosis:
         lookahead = 1 + 2 * momentum * bool(dict(algorithm.flags).get("nesterov"))
         return rate * lookahead > stability.batch_limit(self._curvature(numbers), momentum)
 
-    def _has_stalled(self, options: Options, monitor: Monitor) -> bool:
-        """Without whitening, or with a small step, a loss can stop falling far above its lowest."""
-        source, is_whitened = self._plan.source, options.preconditioner == "whiten"
-        if (is_whitened and not options.names_step) or options.patience:
-            return False
-        if source.known_summary is None and min(source.shape) > _MOST_COLUMNS_SOLVED:
+    def _has_stalled(self, options: Options, numbers: Numbers, monitor: Monitor) -> bool:
+        """A loss can stop falling far above its lowest: unwhitened, or under too small a step."""
+        source, is_squared = self._plan.source, isinstance(options.row_loss, Squared)
+        is_exact = is_squared and options.preconditioner == "whiten" and not options.names_step
+        too_large = source.known_summary is None and min(source.shape) > _MOST_COLUMNS_SOLVED
+        if is_exact or too_large or options.patience:
             return False
         if options.l2 not in self._optima:
-            self._optima[options.l2] = _lowest_loss(source, options)
-        lowest = self._optima[options.l2]
+            self._optima[options.l2] = self._loss_at_least_squares(options, numbers)
+        lowest, reference = self._optima[options.l2], float(monitor.reference)
         slack = max(options.tol or 0, np.finfo(self._plan.layout.dtype).eps) ** 0.5
-        if not options.names_step:
-            return monitor.loss > lowest * (1 + 100 * slack) + slack**2 * monitor.reference
-        # A step of the user's may settle on a plateau of its own noise, which is no stall.
-        plateau = min(lowest, (monitor.reference - lowest) / 2)
-        return monitor.loss > lowest + plateau + max(slack**2, 1e-6) * monitor.reference
+        if is_squared and not options.names_step:
+            return monitor.loss > lowest * (1 + 100 * slack) + slack**2 * reference
+        # A run may settle on a plateau of its own noise, which is no stall.
+        plateau = max(min(abs(lowest), (reference - lowest) / 2), abs(lowest) / 20)
+        return monitor.loss > lowest + plateau + max(slack**2, 1e-6) * reference
+
+    def _loss_at_least_squares(self, options: Options, numbers: Numbers) -> float:
+        """The optimum under squared error, and a bound on it under any other loss."""
+        plan, summary = self._plan, self._plan.source.summary
+        scale = recipes.curvature_of(options.row_loss) / 2
+        basis = whiten(summary, options.intercept, options.l2 / scale)
+        design, target = basis.summary_rows(summary)
+        params = target @ design
+        if isinstance(options.row_loss, Squared):
+            error = np.sum((design @ params - target) ** 2)
+            return float(scale * error + basis.penalty(options.l2) @ params**2)
+        params = plan.basis.params(basis.theta(params), summary, plan.ridge)
+        objective = objective_on(plan.loop.data, plan.algorithm, numbers)
+        return float(objective(jnp.asarray(params, plan.layout.dtype)))
 
     def _working_rate(self, numbers: Numbers, monitor: Monitor, ball: HeavyBall | None) -> float:
         plan, curvature = self._plan, self._curvature(numbers)
@@ -203,11 +217,3 @@ class Diagnosis:
     def _row_curvature(self) -> float:
         square = self._plan.loop.data.largest_square()  # type: ignore[attr-defined]
         return recipes.curvature_of(self._plan.algorithm.loss) * float(square)
-
-
-def _lowest_loss(source: Source, options: Options) -> float:
-    scale = recipes.curvature_of(options.row_loss) / 2
-    basis = whiten(source.summary, options.intercept, options.l2 / scale)
-    design, target = basis.summary_rows(source.summary)
-    params = target @ design
-    return scale * np.sum((design @ params - target) ** 2) + basis.penalty(options.l2) @ params**2

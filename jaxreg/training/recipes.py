@@ -39,6 +39,7 @@ def algorithm_for(options: Options, rows: int) -> Algorithm:
         options.replace,
         options.average,
         options.record,
+        window=_window(options, rows, batch_size),
         anchored=anchored,
         relents=anchored and is_robust and options.tol is None and options.epochs is None,
     )
@@ -123,6 +124,15 @@ def initial_theta(options: Options, features: int) -> Any:
             "is none), then one per feature."
         )
     return theta
+
+
+def _window(options: Options, rows: int, batch_size: int | None) -> int:
+    if batch_size is None:
+        return 3  # one flat epoch may be momentum's turning point
+    if options.optimizer in (None, optax.sgd) and not options.arguments:
+        return 5 if options.names_step else 8
+    # Momentum's swings take some hundred steps to die down, however few an epoch holds.
+    return max(5, -(-200 * batch_size // rows))
 
 
 def _cast(value: Any, dtype: Any) -> Any:

@@ -85,6 +85,7 @@ def test_an_index_dates_free_text_and_empty_columns_are_left_out(read):
     ("text", "rows"),
     [
         ("x,y\n1,2\n2,4\n3,6\n6,12\n", [[1, 2], [2, 4], [3, 6], [6, 12]]),
+        ("a,y\n0,2\n1,3\n0,4\n1,9\n", [[0, 2], [1, 3], [0, 4], [1, 9]]),
         ("0,1\n1,3\n2,5\n3,7\n", [[0, 1], [1, 3], [2, 5], [3, 7]]),
         ("x\ty\n1\t2.134\n2\t4.020\n", [[1, 2.134], [2, 4.02]]),
         ("x\ty\n1.000\t2.000\n2.000\t4.500\n", [[1, 2], [2, 4.5]]),
@@ -138,6 +139,7 @@ def test_rows_with_missing_cells_are_dropped_and_counted(read):
         (SHOPS + ",10,24\n", {}, "line 6: this row holds the sums"),
         (SHOPS + "Summe,10,24\nMittel,2.5,6\n", {}, "line 6: this row holds the sums"),
         (SHOPS.replace("y\n", "y\nAll,10,24\n"), {}, "line 2: this row holds the sums"),
+        ("x,y\n1,2\n2,5\n4,7\n5,10\n12,24\n", {}, "line 6: this row holds the sums"),
         ("rate,y\n3%,3\n0,1\n4,4\n15%,9\n", {}, "line 4: .* percent sign"),
         ("rate,y\n3,3\n1,1\n4%,4\n", {}, "line 4: .* percent sign"),
         ("x,t,y\n1,x,2\n2,,4\n3,x,7\n", {"categorical": "t"}, "'t' has one label, and gaps"),

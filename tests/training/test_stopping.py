@@ -124,12 +124,21 @@ def test_huge_outliers_do_not_stop_automatic_mini_batches(outlier):
     [
         {"optimizer": optax.adam(1e-3), "batch_size": 32},
         {"learning_rate": optax.linear_schedule(0, 0.1, 10, transition_begin=5)},
+        {"optimizer": optax.adam(1e-3), "batch_size": 32, "loss": jaxreg.huber(1e4)},
     ],
 )
 def test_a_stall_is_not_convergence(options):
     X, y = problem()
     with pytest.warns(jaxreg.ConvergenceWarning, match="well above its lowest"):
         assert jaxreg.fit(X, 1e5 * y, **options).status == "finished"
+
+
+def test_mini_batches_outlast_momentums_swings_and_accept_a_weak_signal():
+    X, y = problem(200)
+    for seed, target in enumerate([y + 30, y + 10, np.random.default_rng(8).normal(size=200)]):
+        fit = jaxreg.fit(X, target, learning_rate=0.01, momentum=0.9, batch_size=32, seed=seed)
+        assert fit.status == "converged"
+        assert fit.loss < 1.05 * jaxreg.solve(X, target).loss
 
 
 def test_nesterov_and_schedules_are_judged_by_their_limits():
