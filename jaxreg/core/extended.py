@@ -48,7 +48,7 @@ def gradient_and_error(table: Any, weights: Any, high: Any, low: Any) -> Pair:
 
     weighted = residual = times(columns, (high * units, low * units), operator.matmul)
     if weights is not None:
-        unit = _unit(xp, xp.max(weights).astype(float), bits)
+        unit = _unit(xp, xp.max(weights), bits)
         top, lost = times(_cut(xp, weights / unit, bits), residual, operator.mul)
         weighted = (top * unit, lost * unit)
     top, lost = times(columns, weighted, lambda matrix, vector: vector @ matrix)

@@ -37,14 +37,9 @@ class Basis:
     def scale(self, centred: Any) -> Any:
         if self.matrix is None:
             return centred
-        if (
-            self.triangular
-            and isinstance(centred, np.ndarray)
-            and len(centred) > self.features > 256
-        ):
-            return scipy.linalg.blas.dtrmm(
-                1, self.matrix.T, centred.T, lower=True
-            ).T  # half the work
+        is_large = isinstance(centred, np.ndarray) and len(centred) > self.features > 256
+        if self.triangular and is_large:  # half the work
+            return scipy.linalg.blas.dtrmm(1, self.matrix.T, centred.T, lower=True).T
         return centred * self.matrix if self.matrix.ndim == 1 else centred @ self.matrix
 
     def design(self, X: Any) -> Any:

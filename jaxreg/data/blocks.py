@@ -14,7 +14,7 @@ from jaxreg.data.threads import even_slices, in_threads, threads_for
 
 T = TypeVar("T")
 
-FEW_COLUMNS = 6
+FEW_COLUMNS = 6  # up to this width, products of whole columns beat BLAS's matrix kernels
 _HOST_BLOCK = 2**17  # numbers; a block stays in the cache between its passes
 _DEVICE_BLOCK = 2**26
 

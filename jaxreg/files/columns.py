@@ -155,12 +155,10 @@ def _check_roles(
         seen.add(position)
         if kind == "empty":
             raise InputError(f"Column {name} of {source.file.name} has no values. Choose another.")
-        if position in (target, *weights) and (kind != "number" or position in labels):
-            option = "target" if position == target else "weights"
-            if position in labels:
-                raise InputError(
-                    f"The {option}, {name}, must be numbers. Drop it from --categorical."
-                )
+        option = "target" if position == target else "weights" if position in weights else None
+        if option and position in labels:
+            raise InputError(f"The {option}, {name}, must be numbers. Drop it from --categorical.")
+        if option and kind != "number":
             shown = [cell for cell in source.sample.columns[position] if not is_missing(cell)][:2]
             raise InputError(
                 f"The {option} must be numbers, but column {name} of {source.file.name} holds "

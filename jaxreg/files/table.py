@@ -268,8 +268,9 @@ class Table:
 
     def _finish(self, tally: _Tally) -> None:
         name = self._first.file.name
-        for column in self._plan.categories:
-            if tally.missing[column] and len(tally.levels.in_order(column)) == 1:
+        single = [c for c in self._plan.categories if len(tally.levels.in_order(c)) == 1]
+        for column in single:
+            if tally.missing[column]:
                 raise InputError(
                     f"Column {quoted(column)} has one label, and gaps for which rows would be "
                     "dropped. Give the gaps a label, or name the other columns in --features."
@@ -286,11 +287,8 @@ class Table:
         before = self._finished or tally
         if (before.used, before.levels.width) != (tally.used, tally.levels.width) or not tally.used:
             raise InputError(f"{name} changed while it was being read. Run again on a copy.")
-        if (
-            all(len(tally.levels.in_order(name)) == 1 for name in self._plan.categories)
-            and not self._plan.numeric
-        ):
-            raise no_features(name, self.target, dict.fromkeys(self._plan.categories, "one label"))
+        if len(single) == len(self._plan.features):
+            raise no_features(name, self.target, dict.fromkeys(single, "one label"))
         self._finished = before
 
 

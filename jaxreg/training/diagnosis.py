@@ -174,7 +174,9 @@ class Diagnosis:
         """The optimum under squared error, and a bound on it under any other loss."""
         plan, summary = self._plan, self._plan.source.summary
         scale = recipes.curvature_of(options.row_loss) / 2
-        basis = whiten(summary, options.intercept, options.l2 / scale)
+        basis = plan.basis
+        if options.preconditioner != "whiten":
+            basis = whiten(summary, options.intercept, options.l2 / scale)
         design, target = basis.summary_rows(summary)
         params = target @ design
         if isinstance(options.row_loss, Squared):

@@ -170,9 +170,9 @@ def _tuned(
     if device.platform != "cpu":
         return dataclasses.replace(algorithm, blocked=algorithm.batch_size == 1)
     rows = algorithm.batch_size or min(count, 2 * (basis.features + 2))
-    is_plain = algorithm.optimizer is optax.sgd and isinstance(algorithm.loss, Squared)
-    is_plain &= not (algorithm.schedule or options.validation)
-    return dataclasses.replace(algorithm, small=is_plain and 0 < rows * basis.size < _SMALL_STEP)
+    can_fuse = algorithm.optimizer is optax.sgd and isinstance(algorithm.loss, Squared)
+    can_fuse &= not (algorithm.schedule or options.validation)
+    return dataclasses.replace(algorithm, small=can_fuse and 0 < rows * basis.size < _SMALL_STEP)
 
 
 def _basis(source: Source, options: Options, ridge: float) -> Basis:

@@ -1,4 +1,4 @@
-"""The one-kernel mark is a hint to XLA, so every form of step that gets it is compiled here."""
+"""The one-kernel mark is a hint to XLA, so a sample of the steps that get it is compiled here."""
 
 import numpy as np
 import pytest
